@@ -11,7 +11,7 @@ from tidyverbs.core.checks import Columns
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
 from tidyverbs.spark.source import Source
-from tidyverbs.timeseries.dates import DateLike, to_dates
+from tidyverbs.timeseries.engine.dates import DateLike, to_dates
 
 
 def eom_filter(

@@ -10,9 +10,14 @@ from tidyverbs.core.arrays import frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.frames import Data, Frame, keep_rows
 from tidyverbs.core.groups import group_ids
-from tidyverbs.timeseries.dates import DateLike, date_column, to_dates, to_days
+from tidyverbs.timeseries.engine.dates import DateLike, date_column, to_dates, to_days
+from tidyverbs.timeseries.engine.periods import (
+    Observed,
+    calendar_ends,
+    last_day_of,
+    month_of,
+)
 from tidyverbs.timeseries.masks import boolean_series
-from tidyverbs.timeseries.months import Observed, calendar_ends, last_day_of, month_of
 
 
 def eom_filter(

@@ -14,7 +14,7 @@ from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.frames import Data
 from tidyverbs.core.ordering import Order, arrange, sort_keys
-from tidyverbs.timeseries.dates import (
+from tidyverbs.timeseries.engine.dates import (
     TEXT,
     refuse_year_last,
     require_known_years,

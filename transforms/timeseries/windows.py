@@ -13,7 +13,7 @@ from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.ordering import Order
 from tidyverbs.timeseries import sums
-from tidyverbs.timeseries.dates import DAY, NANOSECONDS, for_distinct
+from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS, for_distinct
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _TERM = "([0-9]{1,19})(ns|us|ms|mo|[smhdwqy])"

@@ -1,0 +1,1 @@
+"""The checked calls, and the steps between frames and kernels."""
