@@ -120,6 +120,16 @@ def test_a_grid_search_trades_coverage_for_accuracy():
     assert search.cv_results_["rank_test_dear"].tolist() == [2, 1]
 
 
+def test_prototypes_assigned_to_a_model_count():
+    model = tv.RCEClassifier(reject_label="?").fit(X, Y)
+    model.prototypes_ = model.prototypes_.filter(y="ok")
+    assert model.predict([[0], [5]]).tolist() == ["ok", "?"]
+    assert model.classes_.tolist() == ["ok"]
+    other = tv.RCEClassifier().fit(np.eye(4), Y)
+    with pytest.raises(ValueError, match='must have the features "x0", not'):
+        model.prototypes_ = other.prototypes_
+
+
 def test_a_failed_fit_leaves_no_earlier_model_behind():
     model = tv.RCEClassifier().fit(X, Y)
     with pytest.raises(ValueError, match="one class"):

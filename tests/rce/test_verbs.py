@@ -162,6 +162,57 @@ def test_prototypes_can_be_filtered_and_their_radii_edited():
     ]
 
 
+def with_field(name):
+    return pl.col("prototype").struct.with_fields(name)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (pl.col("y").replace("bad", "ill"), "row 2 .*\"y\" is 'ill' .* but 'bad'"),
+        (pl.col("y") == "ok", "row 0 .*\"y\" is True .* but 'ok'"),
+        (pl.col("x") * 10, 'row 1 .*"x" is 10 .* but 1.0'),
+        (pl.col("x").shift(), 'row 0 .*"x" is None .* but 0.0'),
+        (with_field(pl.field("x") + 1), 'row 0 .*"x" is 0 .* but 1.0'),
+    ],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda p: classify([1], p),
+        lambda p: classify([1], p.lazy()),
+        lambda p: p.lazy().pipe(tv.prune_prototypes).collect(),
+        tv.prune_prototypes,
+        tv.plot_footprints,
+    ],
+)
+def test_an_edit_to_a_column_or_its_field_alone_is_refused(edit, message, use):
+    with pytest.raises(ValueError, match=message):
+        use(learn().with_columns(edit))
+
+
+def test_an_edit_counts_once_it_is_made_as_the_error_says():
+    edited = learn().with_columns(pl.col("y").replace("ok", "fine"), pl.col("x") + 100)
+    edited = edited.with_columns(with_field("y")).with_columns(with_field("x"))
+    assert classify([100.5], edited) == [(0, 2, "fine", "identified")]
+
+
+def test_another_type_for_the_same_values_is_no_edit():
+    recast = learn().cast({"x": pl.Float32, "y": pl.Categorical})
+    assert classify([0.5], recast) == classify([0.5], learn())
+
+
+def test_a_renamed_feature_is_never_read_from_its_old_name(make_frame):
+    renamed = learn().rename({"x": "size"})
+    with pytest.raises(ValueError, match='"x" was renamed "size"'):
+        make_frame(x=[5], size=[0]).pipe(tv.rce_classify, renamed)
+    whole = renamed.with_columns(
+        pl.col("prototype").struct.rename_fields(["size", "y"])
+    )
+    result = make_frame(x=[5], size=[0]).pipe(tv.rce_classify, whole)
+    assert result.lazy().collect()["rce_class"].item() == "ok"
+
+
 @pytest.mark.parametrize(
     ("spoil", "error", "message"),
     [

@@ -72,11 +72,19 @@ class Model:
         self.verb = verb
         found = read_prototypes(verb, prototypes)
         self.features, self.classes = found.features, found.classes
+        self.renamed = found.renamed
         self.footprints = Footprints(found.centres, found.radii, found.codes, verb)
 
     def classify(self, frame: Frame, *, rule: str = "vote", prefix: str = "") -> Frame:
         """Do what `rce_classify` does."""
         check = FrameChecks(self.verb, frame)
+        for new, old in self.renamed.items():
+            if new in check.schema:
+                raise check.error(
+                    f'"{old}" was renamed "{new}" in `prototypes`, but not in its '
+                    'column "prototype". Use `struct.rename_fields` on that too, or '
+                    f'drop "{new}" from `prototypes`.'
+                )
         check.numeric("prototypes", self.features)
         rule = check.choice("rule", rule, RULES)
         defaults = [*hits_names(self.classes), "rce_class", "rce_status"]

@@ -15,8 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from tidyverbs.core.arrays import Floats
-from tidyverbs.core.checks import Checks, FrameChecks
-from tidyverbs.core.frames import spare_name
+from tidyverbs.core.checks import Checks, FrameChecks, quoted
+from tidyverbs.core.frames import collected, spare_name
 from tidyverbs.rce.classify import Model
 from tidyverbs.rce.footprints import RULES
 from tidyverbs.rce.prototypes import add_prototypes, prune_prototypes
@@ -79,7 +79,7 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the prototypes, and index them."""
-        self.__dict__.pop("prototypes_", None)  # a failed fit leaves no earlier one
+        self.__dict__.pop("_prototypes", None)  # a failed fit leaves no earlier one
         check = Checks(_NAME)
         check.choice("rule", self.rule, RULES)
         prune = check.flag("prune", self.prune)
@@ -91,8 +91,7 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(y, return_inverse=True)
         self._answers()
 
-        default = [f"x{i}" for i in range(X.shape[1])]
-        features = list(getattr(self, "feature_names_in_", default))
+        features = self._features()
         if label in features:
             label = spare_name(features)
         plain = self.classes_.tolist() if y.dtype == object else self.classes_
@@ -110,10 +109,29 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             .drop(_ADDED, strict=False)
             .rename({prefix + name: name for name in _ADDED})
         )
-        prototypes = prune_prototypes(prototypes) if prune else prototypes
-        self._footprints = Model(prototypes, _NAME).footprints
-        self.prototypes_ = prototypes
+        self.prototypes_ = prune_prototypes(prototypes) if prune else prototypes
         return self
+
+    @property
+    def prototypes_(self) -> pl.DataFrame:
+        """The frame that the model predicts by. Assign an edited one to change it."""
+        return self._prototypes.clone()
+
+    @prototypes_.setter
+    def prototypes_(self, prototypes: pl.DataFrame) -> None:
+        model = Model(prototypes, _NAME)
+        if model.features != self._features():
+            raise Checks(_NAME).error(
+                f"`prototypes_` must have the features {quoted(self._features())}, "
+                f"not {quoted(model.features)}."
+            )
+        if model.classes.to_list() != self.classes_.tolist():
+            self.classes_ = model.classes.to_numpy()
+        self._footprints, self._prototypes = model.footprints, collected(prototypes)
+
+    def _features(self) -> list[str]:
+        default = [f"x{i}" for i in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", default))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Give each row's class or, if it is undecided, any `reject_label`."""
@@ -142,7 +160,7 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.ascontiguousarray((weights / weights.sum(axis=0)).T)
 
     def _points(self, X: Any) -> Floats:
-        check_is_fitted(self, "prototypes_")
+        check_is_fitted(self, "_prototypes")
         names = list(getattr(self, "feature_names_in_", ()))
         if names and hasattr(X, "iloc") and list(getattr(X, "columns", ())) == names:
             # scikit-learn takes a millisecond to find nothing wrong with pandas.

@@ -107,7 +107,9 @@ def plot_footprints(prototypes: AnyFrame) -> go.Figure:
     'x'
     """
     check = FrameChecks("plot_footprints", prototypes, "prototypes")
-    features, classes, centres, radii, codes = read_prototypes(check.verb, prototypes)
+    features, classes, centres, radii, codes, _ = read_prototypes(
+        check.verb, prototypes
+    )
     if len(features) > 3:
         raise check.error(
             f"`prototypes` has {len(features):,} features, and only three can be "

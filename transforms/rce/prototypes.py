@@ -16,6 +16,7 @@ from tidyverbs.rce.search.tree import build_tree
 
 MAX_CLASSES = 10_000
 MAX_MAGNITUDE = 1e300
+STORED = ("lambda", "prototype")
 
 
 def with_lambda_radii(
@@ -80,13 +81,13 @@ def prune_prototypes(prototypes: Frame) -> Frame:
     def compute(data: Data) -> pl.Series:
         if data["lambda"].is_empty():
             return pl.Series(dtype=pl.Boolean)
-        _, _, centres, radii, codes = _unpack(check, data)
+        _, _, centres, radii, codes, _ = _unpack(check, data)
         kept = greedy_cover(build_tree(centres, radii, codes), check.verb)
         present, firsts = np.unique(codes, return_index=True)
         kept[firsts[~np.isin(present, codes[kept])]] = True
         return pl.Series(kept)
 
-    return keep_rows(prototypes, ["lambda", "prototype"], compute)
+    return keep_rows(prototypes, _columns_to_read(check), compute)
 
 
 def add_prototypes(
@@ -136,12 +137,14 @@ class Prototypes(NamedTuple):
     centres: Floats
     radii: Floats
     codes: Codes
+    renamed: dict[str, str]
+    """The columns that hold a feature under another name, each with that feature."""
 
 
 def read_prototypes(verb: str, prototypes: AnyFrame) -> Prototypes:
     """Read prototypes that may have been filtered, edited or stored."""
     check = _check_prototypes(verb, prototypes)
-    data = read(prototypes, ["lambda", "prototype"])
+    data = read(prototypes, _columns_to_read(check))
     if data["lambda"].is_empty():
         raise check.error("`prototypes` has no rows.")
     return _unpack(check, data)
@@ -162,6 +165,16 @@ def _check_prototypes(verb: str, prototypes: AnyFrame) -> FrameChecks:
     return check
 
 
+def _columns_to_read(check: FrameChecks) -> list[str]:
+    """List the stored columns, their fields' twins, and any that may be one renamed."""
+    *features, label = check.schema["prototype"].to_schema()  # type: ignore[attr-defined]
+    lost = any(name not in check.schema for name in features)
+    wanted = {*STORED, *features, label}
+    return [
+        n for n, t in check.schema.items() if n in wanted or (lost and t.is_numeric())
+    ]
+
+
 def _unpack(check: Checks, data: Data) -> Prototypes:
     *features, label = names = data["prototype"].struct.fields
     fields = read(data["prototype"].struct.unnest(), names)
@@ -174,7 +187,41 @@ def _unpack(check: Checks, data: Data) -> Prototypes:
         )
     centres = _points(check, "prototypes", fields, features)
     codes, classes = _codes(check, "prototypes", fields, label)
-    return Prototypes(features, classes, centres, radii, codes)
+    columns = {name: column for name, column in data.items() if name not in STORED}
+    for name in filter(columns.__contains__, names):
+        _refuse_half_edit(check, name, columns.pop(name), fields[name])
+    renamed = {
+        new: old
+        for old in features
+        if old not in data
+        for new, column in columns.items()
+        if np.array_equal(floats(column), floats(fields[old]))
+    }
+    return Prototypes(features, classes, centres, radii, codes, renamed)
+
+
+def _refuse_half_edit(
+    check: Checks, name: str, column: pl.Series, field: pl.Series
+) -> None:
+    """Refuse a column that differs from its field: either may be the edited one."""
+    if column.dtype == field.dtype:
+        differs = column.ne_missing(field)
+    elif column.dtype.is_nested() or column.dtype == pl.Object:
+        differs = field.is_not_null()
+    elif field.dtype.is_numeric() or field.dtype == pl.Boolean:
+        differs = pl.Series(
+            floats(column.cast(pl.Float64, strict=False)) != floats(field)
+        )
+    else:
+        differs = column.cast(pl.String).ne_missing(field.cast(pl.String))
+    if differs.any():
+        row = differs.arg_true()[0]
+        raise check.error(
+            f'in row {row} of `prototypes`, "{name}" is {column[row]!r} as a column '
+            f'but {field[row]!r} in "prototype". To use the column, add '
+            f'`.with_columns(pl.col("prototype").struct.with_fields("{name}"))`. '
+            "To use the field, drop the column."
+        )
 
 
 def _check_label_type(check: Checks, arg: str, name: str, dtype: object) -> None:
