@@ -78,3 +78,63 @@ def test_decimal_commas_are_found_after_many_nulls():
 def test_an_integer_beyond_all_floats_is_refused_by_name():
     with pytest.raises(ValueError, match="`penalty` is too large"):
         check.number("penalty", 10**400)
+
+
+def select_numbers(frame):
+    check = FrameChecks("verb", frame)
+    names = check.numeric("on", cs.numeric())
+    check.guarded(frame).lazy().select(names).head(1).collect()
+    return names
+
+
+@pytest.mark.parametrize(
+    ("cells", "shown"),
+    [
+        (["1", "NA", "3"], "'NA' in row 1"),
+        (["1.5", None, "2e3", "-"], "'-' in row 3"),
+        (["1", "n/a", "2,5"], "'2,5' in row 2"),
+        (["900", "1,234.5"], "'1,234.5' in row 1"),
+        (["1", " 2"], "' 2' in row 1"),
+        (["1"] * 5_000 + ["#N/A"], "'#N/A' in row 5000"),
+    ],
+)
+def test_a_selector_shows_the_cell_that_made_numbers_text(make_frame, cells, shown):
+    with pytest.raises(TypeError, match=f'`on` would skip "x".*{shown}'):
+        select_numbers(make_frame(n=1, x=cells))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["01234", "20500"],
+        ["a", "b", "7"],
+        ["1", "NA"],
+        ["1", "2", "NA", "3b"],
+        ["10.0.0.1", "1.2.3"],
+        ["31.01.2024", "29.02.2024"],
+        ["1,5"] * 5_000 + ["room 4"],
+    ],
+)
+def test_a_selector_skips_real_text(make_frame, cells):
+    assert select_numbers(make_frame(n=1, x=cells)) == ["n"]
+
+
+def test_text_in_place_of_numbers_is_shown():
+    frame = pl.read_csv(b"x\n1.5\n#N/A\n")
+    with pytest.raises(TypeError, match="'#N/A' in row 1"):
+        FrameChecks("verb", frame).numeric("on", "x")
+
+
+@pytest.mark.parametrize(
+    ("header", "hint"),
+    [
+        ("day;price", "'day;price'.*separator=';'"),
+        ("DAY,price", 'Did you mean "DAY"'),
+        ("price, day", 'Did you mean " day"'),
+        ("Prices for 2024", 'The columns are "Prices for 2024"'),
+    ],
+)
+def test_a_missing_column_says_what_is_there(header, hint):
+    frame = pl.read_csv(f"{header}\n".encode())
+    with pytest.raises(ColumnNotFoundError, match=hint):
+        FrameChecks("verb", frame).column("order_by", "day")

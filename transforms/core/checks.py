@@ -1,6 +1,7 @@
 """Checks of a verb's arguments, made from the schema alone, and their messages."""
 
 import difflib
+import functools
 import math
 import numbers
 import sys
@@ -11,7 +12,8 @@ import polars as pl
 import polars.selectors as cs
 from polars.exceptions import ColumnNotFoundError
 
-from tidyverbs.core.frames import read
+from tidyverbs.core.frames import Frame, col, read
+from tidyverbs.core.text_numbers import ADVICE, misread_cell, unparsed_cell
 
 Columns: TypeAlias = str | Sequence[str] | cs.Selector
 """A column's name, a list of names, or a Polars selector."""
@@ -116,6 +118,8 @@ class FrameChecks(Checks):
         self.arg = arg
         self.schema = frame.collect_schema()
         self._frame = frame
+        self.skipped_text: dict[str, str] = {}
+        """A lazy frame's text columns that a selector skipped, with its argument."""
 
     def columns(
         self,
@@ -168,8 +172,7 @@ class FrameChecks(Checks):
             dtype = self.schema[name]
             if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
                 raise self.type_error(
-                    f'`{arg}` must be numeric, but "{name}" is {dtype}.'
-                    + _TEXT_HINT * (dtype == pl.String)
+                    f'`{arg}` must be numeric, but "{name}" is {self.describe(name)}'
                 )
         self.skips_no_numbers(arg, columns, taken=taken)
         return names
@@ -177,22 +180,44 @@ class FrameChecks(Checks):
     def skips_no_numbers(
         self, arg: str, columns: Columns | None, *, taken: Roles | None = None
     ) -> None:
-        """Refuse a selector that passes over a column of "1,5", read as text."""
+        """Refuse a selector that skips numbers read as text: "2,5", or "NA" among them.
+
+        A lazy frame cannot be read here, so its columns are left to `guarded`.
+        """
         selectors = list(filter(cs.is_selector, _as_list(columns)))
-        if not selectors or isinstance(self._frame, pl.LazyFrame):  # that is read later
-            return
         roles = _by_column(taken or {})
-        for name, dtype in self.schema.items():
+        for name, dtype in self.schema.items() if selectors else ():
             if dtype != pl.String or name in roles:
                 continue
-            if example := _decimal_comma_in(read(self._frame, [name])[name]):
-                parsed = pl.LazyFrame(schema={**self.schema, name: pl.Float64})
-                if any(name in parsed.select(s).collect_schema() for s in selectors):
-                    raise self.type_error(
-                        f'the selector in `{arg}` would skip "{name}", which is text '
-                        f"such as {example!r}.{_TEXT_HINT} If not, leave it out of "
-                        "the selector."
-                    )
+            parsed = pl.LazyFrame(schema={**self.schema, name: pl.Float64})
+            if any(
+                _takes(s, parsed, name) > _takes(s, self._frame, name)
+                for s in selectors
+            ):
+                if isinstance(self._frame, pl.LazyFrame):
+                    self.skipped_text[name] = arg
+                else:
+                    texts = read(self._frame, [name])[name]
+                    refuse_skipped_numbers(self.verb, arg, name, texts)
+
+    def guarded(self, frame: Frame) -> Frame:
+        """Have a lazy frame make the checks of `skips_no_numbers` when it is read.
+
+        They see whole columns, so a verb that streams does without them.
+        """
+        for name, arg in self.skipped_text.items():
+            guard = functools.partial(_all_rows_pass, self.verb, arg, name)
+            frame = frame.filter(col(name).alias("").map_batches(guard, pl.Boolean))
+        return frame
+
+    def describe(self, name: str) -> str:
+        """End a sentence on a column of no numbers: its type, and a cell at fault."""
+        dtype, cell = self.schema[name], None
+        if dtype != pl.String:
+            return f"{dtype}."
+        if isinstance(self._frame, pl.DataFrame):
+            cell = unparsed_cell(read(self._frame, [name])[name])
+        return f"String, with {cell}. {ADVICE}" if cell else f"String. {ADVICE}"
 
     def numeric_column(
         self, arg: str, column: Columns, *, taken: Roles | None = None
@@ -246,10 +271,9 @@ class FrameChecks(Checks):
 
     def _require_free(self, arg: str, name: str, roles: Mapping[str, str]) -> None:
         if name not in self.schema:
-            close = difflib.get_close_matches(name, self.schema.names(), n=1)
             raise ColumnNotFoundError(
-                f'{self.verb}: `{arg}` names "{name}", which isn\'t a column.'
-                + (f'\nDid you mean "{close[0]}"?' if close else "")
+                f'{self.verb}: `{arg}` names "{name}", which isn\'t a column.\n'
+                + _suggestion(name, self.schema.names())
             )
         if name in roles:
             raise self.error(f'"{name}" cannot be both `{roles[name]}` and in `{arg}`.')
@@ -270,13 +294,37 @@ class FrameChecks(Checks):
         return names
 
 
-def _decimal_comma_in(texts: pl.Series) -> str | None:
-    """Find a value such as "1,5", if all are numbers or have no digit, as "NA"."""
-    texts = texts.drop_nulls().head(1_000)
-    texts = texts.filter(texts.str.contains(r"\d"))
-    if not texts.str.contains(r"^\s*[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?\s*$").all():
-        return None
-    return next((text for text in texts if "," in text), None)
+def refuse_skipped_numbers(verb: str, arg: str, name: str, texts: pl.Series) -> None:
+    """Raise if a text column that a selector skipped is numbers after all."""
+    if cell := misread_cell(texts):
+        raise Checks(verb).type_error(
+            f'the selector in `{arg}` would skip "{name}", which is text with {cell}. '
+            f"{ADVICE} If not, leave it out of the selector."
+        )
+
+
+def _all_rows_pass(verb: str, arg: str, name: str, texts: pl.Series) -> pl.Series:
+    refuse_skipped_numbers(verb, arg, name, texts)
+    return pl.repeat(True, len(texts), eager=True)
+
+
+def _takes(selector: Any, frame: pl.DataFrame | pl.LazyFrame, name: str) -> bool:
+    return name in frame.lazy().select(selector).collect_schema()
+
+
+def _suggestion(name: str, columns: Sequence[str]) -> str:
+    """Say why a name may be missing: a misspelling, or a file that was misread."""
+    for column in columns:
+        for separator in ";\t|,":
+            if separator in column and name in column.split(separator):
+                return (
+                    f"There is a column {column!r}. Read the file with "
+                    f"`separator={separator!r}`."
+                )
+    folded = {column.casefold().strip(): column for column in columns}
+    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f'Did you mean "{folded[close[0]]}"?'
+    return f"The columns are {quoted(columns) or 'none'}."
 
 
 def _by_column(taken: Roles) -> dict[str, str]:
@@ -285,12 +333,6 @@ def _by_column(taken: Roles) -> dict[str, str]:
         for role, names in taken.items()
         for name in ([names] if isinstance(names, str) else names or ())
     }
-
-
-_TEXT_HINT = (
-    " If it holds numbers, cast it, or read the file with `decimal_comma=True` or"
-    " `null_values=`."
-)
 
 
 def _as_list(columns: object) -> list[object]:

@@ -52,7 +52,7 @@ def rows_by_group(groups: Groups) -> tuple[Ints, Ints]:
 
 def _of_key(key: pl.Series) -> Groups:
     if key.dtype == pl.String:
-        with contextlib.suppress(_LongTextError):
+        with contextlib.suppress(_NotInlineError):
             return _numbered(len(key), lambda rows: _text_words(key[rows]))
     elif not isinstance(key.dtype, _ONE_WORD):
         key = key.to_physical()
@@ -80,17 +80,19 @@ def _crossed(left: Groups, right: Groups) -> Groups:
     return _numbered(len(left.ids), pairs)
 
 
-class _LongTextError(Exception):
-    """Some text does not fit in two words."""
+class _NotInlineError(Exception):
+    """Some text is not held within an Arrow string view."""
 
 
 def _text_words(text: pl.Series) -> tuple[Words, Flags]:
     """Arrow keeps short text, with its length and zero padding, in a 16-byte view."""
     array = text.rechunk().to_arrow(compat_level=_WITH_VIEWS)
+    if array.type != "string_view":  # any other layout would be misread
+        raise _NotInlineError
     _, views, *overflow = array.buffers()
     words = np.frombuffer(views, np.uint64).reshape(-1, 2)[array.offset :][: len(text)]
     if overflow and words.view(np.uint32)[:, 0].max() > _INLINE_BYTES:
-        raise _LongTextError
+        raise _NotInlineError
     return words, _nulls(text)
 
 

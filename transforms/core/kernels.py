@@ -7,17 +7,35 @@ Kernels release the GIL and are spread over threads by `core.threads`. numba's o
 import contextlib
 import functools
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 ALWAYS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _SelfRepairingCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, where a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, result)
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -31,7 +49,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
         function.__qualname__ = f"{name}-{_fingerprint(family)}"
         # With nowhere to write a cache, each process compiles for itself.
         with contextlib.suppress(RuntimeError):
-            result.enable_caching()
+            result._cache = _SelfRepairingCache(function)
         function.__qualname__ = name
         return cast(Function, result)
 

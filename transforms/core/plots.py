@@ -1,6 +1,7 @@
 """The look that all plots share."""
 
 import html
+import re
 
 import plotly.graph_objects as go
 
@@ -18,6 +19,14 @@ def plain(text: object) -> str:
     """Escape a user's name or label, which Plotly would read as HTML, TeX or `%{x}`."""
     escaped = html.escape(str(text), quote=False)
     return escaped.replace("%", "&#37;").replace("$", "&#36;")
+
+
+def scene_text(text: object) -> str:
+    """As `plain`, for the axis titles of a 3-D scene, which decodes no entities.
+
+    A scene reads only tags, so a "<" that could open one becomes its full-width twin.
+    """
+    return re.sub(r"<(?=/?[A-Za-z][^<>]*>)", "\N{FULLWIDTH LESS-THAN SIGN}", str(text))
 
 
 def figure(*, x: object = "", y: object = "") -> go.Figure:

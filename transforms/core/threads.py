@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -41,12 +42,16 @@ def in_parallel(
         return [work(tasks[0])]
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
-    queue = enumerate(tasks)
+    queue, lock = iter(range(len(tasks))), threading.Lock()
+
+    def take() -> int | None:
+        with lock:  # without the GIL, two threads could be given one task
+            return next(queue, None)
 
     def drain() -> None:
-        for index, task in queue:
+        for index in iter(take, None):
             try:
-                results[index] = work(task)
+                results[index] = work(tasks[index])
                 progress.advance()
             except BaseException as error:
                 errors[index] = error
@@ -61,7 +66,7 @@ def in_parallel(
         try:
             drain()
         finally:
-            for _ in queue:  # after Ctrl-C, leave the helpers nothing more to take
+            for _ in iter(take, None):  # after Ctrl-C, leave the helpers no task
                 pass
             if helpers:
                 wait([helper for helper in helpers if not helper.cancel()])
