@@ -214,3 +214,15 @@ def test_a_write_goes_through_a_link_and_keeps_the_permissions(saved):
     pl.DataFrame({"city": [2, 1]}).pipe(tv.write_tour, link)
     assert tv.read_tour(path)["city"].to_list() == [2, 1]
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_utf16_file_is_named_as_the_cause(saved, encoding):
+    for read, text in ((tv.read_tsplib, POINTS), (tv.read_tour, TOUR)):
+        with pytest.raises(ValueError, match="If it is UTF-16, save it as UTF-8"):
+            read(saved(text.encode(encoding)))
+
+
+def test_a_missing_folder_is_named_as_the_cause(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"there is no folder .*tours\.$"):
+        pl.DataFrame({"city": [1]}).pipe(tv.write_tour, tmp_path / "tours" / "a.tour")

@@ -114,7 +114,9 @@ def test_indices_that_are_no_tour_of_the_matrix_are_refused(verb, indices, messa
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        ([[0, 1], [1]], "differ in length"),
+        ([[0, 1], [1]], "differ in length: row 1 has 1"),
+        ([[0, None], [1, 0]], "no value from 0 to 1"),
+        (pl.DataFrame({"from": ["a", "b"], "a": [0, 1]}), '"from" is String'),
         ([[0, 1, 2], [1, 0, 2]], "must be square"),
         ([["0", "1"], ["1", "0"]], "matrix of numbers"),
         ([[np.nan, 1], [np.nan, 0]], "no value from 1 to 0"),

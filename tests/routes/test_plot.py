@@ -41,3 +41,9 @@ def test_a_label_of_decimal_commas_is_no_skipped_coordinate():
     stops = pl.DataFrame({"x": [0, 3, 3], "y": [0, 0, 4], "kg": ["1,5", "2", "0,5"]})
     figure = stops.pipe(tv.plot_tour, pl.selectors.numeric(), label="kg")
     assert figure.layout.title.text == "3 stops, length 12"
+
+
+def test_three_axes_show_their_names_without_escapes():
+    stops = STOPS.rename({"x": "fat %", "y": "R&D"})
+    scene = stops.pipe(tv.plot_tour, stops.columns).layout.scene
+    assert (scene.xaxis.title.text, scene.yaxis.title.text) == ("fat %", "R&D")

@@ -323,7 +323,11 @@ def test_a_time_limit_ends_an_endless_search_with_a_whole_tour(search, time_limi
     [
         ({"start": 9}, ValueError, "`start` is row 9, but there are 9"),
         ({"end": "depot"}, TypeError, "`end` must be a row's number or a condition"),
-        ({"end": pl.col("x") > 0}, ValueError, "`end` must match one row, not 9"),
+        (
+            {"end": pl.col("x") > 0},
+            ValueError,
+            "`end` must match .* not 9: rows 0 and 1",
+        ),
         ({"end": pl.col("z") > 0}, ColumnNotFoundError, "in `end`"),
         ({"end": pl.col("index")}, TypeError, "in `end`"),
         ({"start": 8, "end": -1, "closed": False}, ValueError, "`start` .* both row 8"),
@@ -338,3 +342,46 @@ def test_ends_that_are_no_single_row_are_refused(ends, error, message):
 def test_too_many_stops_are_refused(search):
     with pytest.raises(ValueError, match="has 1,000,001 rows, and the limit is"):
         indices(1_000_001).pipe(search, "index")
+
+
+def integer_points(count):
+    return frame_of(np.random.default_rng(count).integers(0, 30, (count, 2)))
+
+
+@every_search
+@pytest.mark.parametrize("make", [scattered, integer_points])
+@pytest.mark.parametrize("count", [5, 40, 400])
+def test_another_unit_or_origin_gives_the_very_same_tour(search, make, count):
+    stops = make(count)
+    expected = stops.pipe(search, XY, steps=30)["index"]
+    for factor, shift in ((1609.344, 0), (1e-7, 0), (0.3, 17)):
+        converted = stops.with_columns(pl.col(XY) * factor + shift)
+        assert converted.pipe(search, XY, steps=30)["index"].equals(expected)
+
+
+@pytest.mark.parametrize("search", EXACT)
+@pytest.mark.parametrize("kind", ["symmetric", "asymmetric", np.inf])
+def test_minutes_and_hours_give_the_very_same_tour(search, kind):
+    minutes = random_matrix(kind, 120, np.random.default_rng(0))
+    tours = [
+        indices(120).pipe(search, "index", distance=matrix, steps=30)["index"]
+        for matrix in (minutes, minutes / 60)
+    ]
+    assert tours[0].equals(tours[1])
+
+
+@pytest.mark.parametrize("search", [tv.shortest_tour, tv.bee_colony_tour, tv.som_tour])
+@pytest.mark.parametrize("closed", [True, False])
+def test_the_order_of_the_rows_makes_no_difference(search, closed):
+    stops = scattered(300)
+    options = {"start": pl.col("index") == 7, "closed": closed, "steps": 10}
+    shuffled = stops.sample(fraction=1, shuffle=True, seed=0)
+    assert shuffled.pipe(search, XY, **options).equals(
+        stops.pipe(search, XY, **options)
+    )
+
+
+def test_one_absurdly_far_stop_does_not_blur_the_others():
+    stops = pl.concat([scattered(200).select(XY), pl.DataFrame({"x": -1e9, "y": 0.0})])
+    legs = stops.pipe(tv.shortest_tour, XY)["leg"]
+    assert legs.filter(legs < 10).sum() < 11.5

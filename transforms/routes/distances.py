@@ -7,9 +7,9 @@ import numpy as np
 
 from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.kernels import bare_kernel, inlined
-from tidyverbs.routes.matrices import submatrix
+from tidyverbs.routes.matrices import searchable, submatrix, unitless
 
-EUCLIDEAN, ROUNDED, CEILING, ATT, HAVERSINE, GEO, MATRIX, DIRECTED = range(8)
+FLOAT32, EUCLIDEAN, ROUNDED, CEILING, ATT, HAVERSINE, GEO, MATRIX, DIRECTED = range(9)
 
 EARTH_RADIUS = 6371.0088
 """The mean radius in kilometres."""
@@ -37,6 +37,19 @@ class Space(NamedTuple):
         table = self.table
         part = table[stops] if self.has_points else submatrix(table, stops, stops)
         return Space(frozen(part), self.rule)
+
+    def normalized(self) -> "Space":
+        """Give the stops as a search sees them, which is alike in any unit.
+
+        Euclidean distances are rounded to Float32. Their sums are then exact, so that
+        no rounding error decides between equal tours.
+        """
+        if not self.has_points:
+            return Space(searchable(self.table), MATRIX)
+        if self.rule != EUCLIDEAN:
+            return self
+        median = np.sort(self.table, axis=0)[len(self.table) // 2]
+        return Space(unitless(self.table - median), FLOAT32)
 
     def between(self, origins: Ints, targets: Ints) -> Floats:
         """Measure from each origin to its target."""
@@ -108,6 +121,8 @@ def _by_rule(square: float, rule: int) -> float:
     if rule == ATT:
         return float(np.ceil(math.sqrt(square / 10)))
     straight = math.sqrt(square)
+    if rule == FLOAT32:
+        return np.float64(np.float32(straight))
     if rule == EUCLIDEAN:
         return straight
     if rule == ROUNDED:

@@ -13,7 +13,7 @@ from tidyverbs.core.threads import in_parallel
 from tidyverbs.routes.distances import distance
 from tidyverbs.routes.effort import Effort
 from tidyverbs.routes.graph import Cycle, Graph
-from tidyverbs.routes.lin_kernighan import Limits, descend
+from tidyverbs.routes.lin_kernighan import NOISE, Limits, descend
 from tidyverbs.routes.tour import (
     LOGGED,
     WAITING,
@@ -134,15 +134,15 @@ def kick(graph: Graph, tour: Tour, stretches: int) -> float:
     """
     cuts, size = tour.cuts, len(tour.order)
     tour.counts[LOGGED] = 0
-    change = 0.0
+    removed = added = 0.0
     for i in range(stretches + 1):
-        change -= _joint(graph, tour, cuts[i])
+        removed += _joint(graph, tour, cuts[i])
     for i in range(stretches):
         reverse(tour, cuts[i] % size, cuts[i + 1] - cuts[i])
     reverse(tour, cuts[0] % size, cuts[stretches] - cuts[0])
     for i in range(stretches + 1):
-        change += _joint(graph, tour, cuts[0] + cuts[stretches] - cuts[i])
-    return change
+        added += _joint(graph, tour, cuts[0] + cuts[stretches] - cuts[i])
+    return added - removed if abs(added - removed) > NOISE * removed else 0.0
 
 
 @inner

@@ -28,7 +28,7 @@ from tidyverbs.routes.tour import (
     way_to,
 )
 
-NOISE = 1e-12
+NOISE = 1e-10
 """A gain below this share of the edges cut may be only rounding, and is none."""
 
 

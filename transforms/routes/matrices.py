@@ -1,9 +1,16 @@
 """A user's matrix of distances: checked, and made fit to search."""
 
+import contextlib
+from collections.abc import Iterable
+from typing import cast
+
 import numpy as np
+import polars as pl
 
 from tidyverbs.core.arrays import Floats, Ints, frozen
-from tidyverbs.core.checks import Checks
+from tidyverbs.core.arrays import matrix as as_matrix
+from tidyverbs.core.checks import Checks, FrameChecks
+from tidyverbs.core.frames import read
 from tidyverbs.core.threads import in_blocks
 
 BAND = 256
@@ -12,10 +19,23 @@ BAND = 256
 
 def checked_matrix(check: Checks, distance: object) -> Floats:
     """Want a square of numbers. Its diagonal is never read."""
+    if isinstance(distance, pl.DataFrame):
+        columns = FrameChecks(check.verb, distance).numeric(
+            "distance", distance.columns
+        )
+        distance = as_matrix(read(distance, columns), columns)
     try:
         matrix = np.asarray(distance)
     except ValueError:
-        raise check.error("the rows of `distance` differ in length.") from None
+        sizes = [np.size(row) for row in cast(Iterable[Floats], distance)]
+        row = int(np.argmax(np.not_equal(sizes, len(sizes))))
+        raise check.error(
+            f"the {len(sizes):,} rows of `distance` differ in length: "
+            f"row {row} has {sizes[row]:,}."
+        ) from None
+    if matrix.ndim == 2 and matrix.dtype == object:  # None is then located, as NaN is
+        with contextlib.suppress(TypeError, ValueError):
+            matrix = matrix.astype(np.float64)
     if matrix.dtype.kind not in "iuf" or matrix.ndim != 2:
         raise check.type_error(
             "`distance` must be the name of a rule or a square matrix of numbers, but "
@@ -59,7 +79,19 @@ def searchable(matrix: Floats) -> Floats:
     np.fill_diagonal(matrix, 0)
     _tame(matrix)
     matrix -= matrix.min()
-    return frozen(matrix)
+    return unitless(matrix)
+
+
+def unitless(values: Floats) -> Floats:
+    """Scale to a largest size of 1 and round to 40 significant bits, in place.
+
+    A change of unit alters only the last few bits, so a search sees the same numbers.
+    """
+    values /= _largest(values) or 1.0
+    bits = values.view(np.int64)
+    bits += 1 << 12
+    bits &= -1 << 13
+    return frozen(values)
 
 
 def _tame(matrix: Floats) -> None:

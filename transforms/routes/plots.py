@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from tidyverbs.core.arrays import Floats, Ints
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, read
-from tidyverbs.core.plots import color, figure, plain
+from tidyverbs.core.plots import color, figure, plain, scene_text
 from tidyverbs.routes.distances import MATRIX, degrees
 from tidyverbs.routes.stops import Distance, Stops
 
@@ -43,7 +43,7 @@ def plot_tour(
     words = [name for name in labels if not check.schema[name].is_numeric()]
     coords = check.numeric("coords", coords, taken={"label": words})
     stops = Stops(check, coords, distance, closed)
-    data = read(frame, [*stops.names, *labels])
+    data = read(check.guarded(frame), [*stops.names, *labels])
     points, picture = _canvas(stops, np.column_stack(stops.columns(data)))
     count = len(points)
     texts = np.array([plain(text) for name in labels for text in data[name]])
@@ -83,7 +83,7 @@ def _canvas(stops: Stops, values: Floats) -> tuple[Floats, go.Figure]:
         return points, figure(x=names[0], y="visit")
     if len(names) == 3:
         axes = zip("xyz", names, strict=True)
-        scene = {f"{axis}axis": {"title": {"text": plain(n)}} for axis, n in axes}
+        scene = {f"{axis}axis": {"title": {"text": scene_text(n)}} for axis, n in axes}
         return values, figure().update_layout(scene=scene, scene_aspectmode="data")
     stretch = 1.0
     if stops.on_globe and len(values):

@@ -7,14 +7,11 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Ints, frozen
-from tidyverbs.core.frames import Data, Frame, collected, like, read
-from tidyverbs.core.groups import group_ids
+from tidyverbs.core.arrays import Floats, Ints, frozen
+from tidyverbs.core.frames import Frame, collected, like, read
 from tidyverbs.core.progress import Progress
 from tidyverbs.routes.distances import EUCLIDEAN, MATRIX, Space, locate
 from tidyverbs.routes.effort import Effort
-from tidyverbs.routes.lin_kernighan import NOISE
-from tidyverbs.routes.matrices import searchable
 from tidyverbs.routes.stops import Stops
 from tidyverbs.routes.trip import Trip, turned
 
@@ -69,37 +66,51 @@ class Search:
 
         With `improves`, the present order stays unless the new one is shorter.
         """
-        rows = collected(frame)
+        rows = collected(self.check.guarded(frame))
         self._limit(len(rows), most)
         data = read(rows, self.stops.names)
         space, order = self.stops.space(data), np.arange(len(rows))
         start, end = self._fixed_ends(rows)
         if len(rows) > 1:
-            if not space.has_points:
-                space = Space(searchable(space.table), MATRIX)
             # A round trip with one end fixed is any round trip, begun at the right row.
             asked = Trip(space, self.stops.closed and None in (start, end), start, end)
             present = asked.opened(order) if asked.closed else asked.pinned(order)
-            order = self._solve(asked, data, present, solve)
-            if improves and asked.length(order) >= asked.length(present) * (1 - NOISE):
+            columns = self.stops.columns(data)
+            order = self._solve(asked, columns, present, solve, improves)
+            if improves and not asked.is_shorter(order, present):
                 order = present
         tour = rows[order]
         legs = self.stops.legs(read(tour, self.stops.names))
         return like(frame, tour.with_columns(legs.alias(self.name)))
 
-    def _solve(self, asked: Trip, data: Data, present: Ints, solve: Solver) -> Ints:
-        """Search among the distinct places, numbered in their present order.
+    def _solve(
+        self,
+        asked: Trip,
+        columns: list[Floats],
+        present: Ints,
+        solve: Solver,
+        improves: bool,
+    ) -> Ints:
+        """Search among the distinct places, sorted so that row order does not matter.
 
         Rows at one place would be each other's only neighbours, so they go as one.
+        With `improves`, the places keep their present order.
         """
         trip = Trip(asked.space, closed=True) if asked.closed else asked
-        role = np.zeros(trip.size, np.int8)  # a path's fixed end stands alone
-        role[0], role[-1] = trip.start is not None, 2 * (trip.end is not None)
-        keys = [column.gather(present) for column in data.values()]
-        places, firsts = group_ids([*keys, pl.Series(role)])
-        trip = trip.part(present[firsts])
+        role = np.zeros(trip.size)  # a path's fixed end is a place of its own
+        role[0], role[-1] = -(trip.start is not None), trip.end is not None
+        keys = np.array([*(column[present] for column in columns), role])
+        ranks = np.lexsort(keys)
+        is_first = np.append(True, np.diff(keys[:, ranks]).any(axis=0))
+        firsts = ranks[is_first]
+        places = np.sort(firsts) if improves else firsts
+        trip = trip.part(present[places])
+        trip = trip._replace(space=trip.space.normalized())
         route = trip.best_of_all() if trip.size <= HANDFUL else self._spend(trip, solve)
-        order = present[np.argsort(np.argsort(route)[places], kind="stable")]
+        visit = np.empty_like(ranks)
+        visit[places[route]] = np.arange(len(route))
+        visit[ranks] = visit[firsts][is_first.cumsum() - 1]
+        order = present[np.argsort(visit, kind="stable")]
         return asked.opened(turned(order, 0)) if asked.closed else order
 
     def _spend(self, trip: Trip, solve: Solver) -> Ints:
@@ -145,7 +156,10 @@ class Search:
             kind = type(error) if missing else TypeError
             raise kind(f"{self.check.verb}: in `{arg}`, {error}") from None
         if len(found) != 1:
-            raise self.check.error(f"`{arg}` must match one row, not {len(found):,}.")
+            which = f": rows {found[0]} and {found[1]} both do" if len(found) else ""
+            raise self.check.error(
+                f"`{arg}` must match one row, not {len(found):,}{which}."
+            )
         return int(found.item())
 
 

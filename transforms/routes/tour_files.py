@@ -50,7 +50,7 @@ def read_tour(
 
     check = FrameChecks("read_tour", cities, "cities")
     name = check.numeric_column("city", city)
-    rows = collected(cities)
+    rows = collected(check.guarded(cities))
     known = _city_numbers(check, rows, name)
     if (unknown := ~np.isin(tour.to_numpy(), known.to_numpy())).any():
         at = int(unknown.argmax())
@@ -84,7 +84,7 @@ def write_tour(frame: Frame, path: File, *, city: Columns = "city") -> Frame:
     """
     check = FrameChecks("write_tour", frame)
     name, path = check.numeric_column("city", city), checked_path(check, path)
-    rows = collected(frame)
+    rows = collected(check.guarded(frame))
     if rows.is_empty():
         raise check.error("`frame` has no rows, and a tour needs a city.")
     title = " ".join(path.name.removesuffix(".gz").split())
@@ -135,6 +135,8 @@ def _city_numbers(check: Checks, rows: pl.DataFrame, name: str) -> pl.Series:
 
 def _replace(path: Path, content: bytes) -> None:
     """Write a file beside `path`, and rename it only once it is safely on the disk."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"write_tour: there is no folder {path.parent}.")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise PermissionError(f"write_tour: {path} is not a file that may be written.")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:

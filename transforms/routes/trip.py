@@ -26,6 +26,17 @@ class Trip(NamedTuple):
         """Measure a route."""
         return float(self.space.legs(order, self.closed).sum())
 
+    def is_shorter(self, order: Ints, other: Ints) -> bool:
+        """Tell whether one route is shorter than another by more than rounding."""
+        legs = np.array([self.space.legs(o, self.closed) for o in (order, other)])
+        # Legs that both have cancel exactly, be they huge or infinite.
+        lengths, which = np.unique(legs, return_inverse=True)
+        extra = np.bincount(which.ravel(), np.repeat([1.0, -1.0], legs.shape[1]))
+        if lengths[-1] == np.inf and extra[-1]:
+            return bool(extra[-1] < 0)
+        scaled = lengths[extra != 0] / 2**32  # so that no sum overflows
+        return bool(scaled @ extra[extra != 0] < -1e-12 * abs(scaled).sum())
+
     def part(self, stops: Ints) -> "Trip":
         """Keep these stops, numbered afresh. Fixed ends must be the first and last."""
         start = None if self.start is None else 0

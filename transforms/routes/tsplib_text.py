@@ -25,6 +25,10 @@ KEYS = (
 )
 """These may go without a colon. Other keys need one, and are passed over."""
 _WORDED_LINE = re.compile(r"^[^\S\n]*([A-Za-z]\w*)[^\S\n]*(:?)(.*)", re.MULTILINE)
+_NOT_UTF8 = (
+    " The file has NUL bytes. If it is UTF-16, save it as UTF-8; "
+    'if it is gzip, end its name in ".gz".'
+)
 
 
 class Entry(NamedTuple):
@@ -56,6 +60,9 @@ class Document:
         self.check, self.path = check, checked_path(check, path)
         self.entries: dict[str, Entry] = {}
         text, line, key, start = self._text(), 1, "", 0
+        self._hint = _NOT_UTF8 * ("\0" in text)
+        if not text or text.isspace():
+            raise self.error(1, "the file is empty.")
         for match in _WORDED_LINE.finditer(text):
             line = self._close(key, line, text[start : match.start()])
             key, start = match[1].upper(), match.start(3)
@@ -69,7 +76,7 @@ class Document:
 
     def error(self, line: int, message: str) -> ValueError:
         """Make the error for a fault in this line."""
-        return self.check.error(f"{self.path}, line {line}: {message}")
+        return self.check.error(f"{self.path}, line {line}: {message}{self._hint}")
 
     def entry(self, key: str) -> Entry:
         """Give an entry that must be there."""
@@ -142,8 +149,6 @@ class Document:
                 text = str(file.read(MAX_BYTES + 1))
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise self.check.error(f"{self.path} is damaged: {error}") from None
-        if not text or text.isspace():
-            raise self.error(1, "the file is empty.")
         if len(text) > MAX_BYTES:
             raise self.check.error(f"{self.path} is over {MAX_BYTES >> 20} MB of text.")
         return text

@@ -49,7 +49,7 @@ def with_legs(
     """
     stops = Stops(FrameChecks("with_legs", frame), coords, distance, closed)
     return add_columns(
-        frame,
+        stops.check.guarded(frame),
         stops.names,
         lambda data: [stops.legs(data)],
         {stops.leg_name(name): pl.Float64},
