@@ -87,6 +87,13 @@ def test_a_lazy_shuffle_splits_cleanly_and_the_next_one_differs(seed):
     assert not rows(100).pipe(tv.shuffle_rows, seed=seed).head(80).equals(train)
 
 
+def test_a_lazy_shuffle_splits_cleanly_though_its_input_has_no_fixed_order():
+    fickle = rows(100).lazy().map_batches(lambda df: df.sample(100, shuffle=True))
+    shuffled = fickle.pipe(tv.shuffle_rows, seed=1)
+    train, test = shuffled.head(80).collect(), shuffled.tail(20).collect()
+    assert sorted([*train["row"], *test["row"]]) == list(range(100))
+
+
 def test_a_sorted_flag_does_not_survive():
     result = rows(100).sort("row").lazy().pipe(tv.shuffle_rows, seed=0).sort("row")
     assert result.collect().equals(rows(100))

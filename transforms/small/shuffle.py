@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidyverbs.core.arrays import Ints, frozen
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.core.frames import Frame, read, rebuild
+from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.frames import Frame, collected, like, read
 from tidyverbs.core.groups import group_ids, rows_by_group
 from tidyverbs.core.kernels import kernel
 from tidyverbs.core.progress import Progress
@@ -29,8 +29,8 @@ def shuffle_rows(
 ) -> Frame:
     """Put the rows in a random order, with no bias towards any.
 
-    The order is settled at the call, even with no seed: a lazy result is the same at
-    each `collect()`, so its head and its tail never share a row.
+    A lazy frame is collected at the call, since Polars may give its rows in another
+    order each time. So the result's head and its tail never share a row.
 
     Parameters
     ----------
@@ -49,47 +49,30 @@ def shuffle_rows(
     """
     check = FrameChecks("shuffle_rows", frame)
     keys = check.keys("by", by)
-    restart = _source(check, seed)
-
-    def shuffle(whole: pl.DataFrame) -> pl.DataFrame:
-        if whole.height > PERIOD:
-            raise check.error(f"`frame` may have at most {PERIOD:,} rows.")
-        if not keys:
-            order = np.arange(whole.height, dtype=np.uint32)
-            _shuffle(order, np.array([0, whole.height]), restart())
-        else:
-            rows, starts = rows_by_group(group_ids(list(read(whole, keys).values())))
-            moved, order = rows.astype(np.uint32), np.empty(len(rows), np.uint32)
-            _shuffle(moved, starts, restart())
-            order[rows] = moved
-        # Gathering across chunks costs several times what joining them does.
-        return whole.rechunk()[pl.Series(order)]
-
-    return rebuild(frame, shuffle, check.schema)
+    if not isinstance(seed, LehmerRng | None):
+        seed = check.integer("seed", seed, 0)
+    whole = collected(frame)
+    if whole.height > PERIOD:
+        raise check.error(f"`frame` may have at most {PERIOD:,} rows.")
+    if not keys:
+        order = np.arange(whole.height, dtype=np.uint32)
+        _shuffle(order, np.array([0, whole.height]), _source(seed))
+    else:
+        rows, starts = rows_by_group(group_ids(list(read(whole, keys).values())))
+        moved, order = rows.astype(np.uint32), np.empty(len(rows), np.uint32)
+        _shuffle(moved, starts, _source(seed))
+        order[rows] = moved
+    # Gathering across chunks costs several times what joining them does.
+    return like(frame, whole.rechunk()[pl.Series(order)])
 
 
-def _source(check: Checks, seed: object) -> Callable[[], Draw]:
-    """Fix the random numbers now, and give a way to read them from their start."""
+def _source(seed: int | LehmerRng | None) -> Draw:
     if isinstance(seed, LehmerRng):
-        # The jump cannot be the number of draws, which a lazy frame has yet to tell.
-        state = seed.jump(_STRIDE)
-
-        def lehmer() -> Draw:
-            rng = LehmerRng(state, burn_in=0)
-            return lambda count: rng.integers(0, PERIOD, count)
-
-        return lehmer
-
-    entropy = np.random.SeedSequence(
-        None if seed is None else check.integer("seed", seed, 0)
-    )
-
-    def numpy() -> Draw:
-        rng = np.random.default_rng(entropy)
-        # NumPy draws whole words several times faster than integers below a bound.
-        return lambda count: rng.integers(2**32, size=count) >> 1
-
-    return numpy
+        lehmer = LehmerRng(seed.jump(_STRIDE), burn_in=0)
+        return lambda count: lehmer.integers(0, PERIOD, count)
+    rng = np.random.default_rng(seed)
+    # NumPy draws whole words several times faster than integers below a bound.
+    return lambda count: rng.integers(2**32, size=count) >> 1
 
 
 def _shuffle(rows: Rows, starts: Ints, draw: Draw) -> None:

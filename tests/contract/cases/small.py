@@ -12,9 +12,11 @@ def rows():
 CASES = [
     Case("with_lehmer", rows, kwargs={"seed": 1}),
     Case("with_lehmer", rows, (), {"seed": 7, "low": 1, "high": 7}, variant="dice"),
-    Case("shuffle_rows", rows, kwargs={"seed": 1}, does="reorders"),
-    Case(
-        "shuffle_rows", rows, (), {"seed": 1, "by": "g"}, does="reorders", variant="by"
+    *(
+        Case(
+            "shuffle_rows", rows, (), kwargs, "reorders", collects=True, variant=variant
+        )
+        for variant, kwargs in {"": {"seed": 1}, "by": {"seed": 1, "by": "g"}}.items()
     ),
     *(
         Case(
