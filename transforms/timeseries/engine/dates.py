@@ -1,7 +1,6 @@
 """Read dates from Date, Datetime, YYYYMMDD integers and ISO 8601 text."""
 
 import datetime as dt
-import re
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ import polars as pl
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.threads import in_blocks
+from tidyverbs.timeseries.engine.date_errors import FLOAT_ADVICE, no_date_error
 
 DateLike: TypeAlias = dt.date | int | str
 """A date or datetime, a YYYYMMDD integer, or ISO 8601 text."""
@@ -44,7 +44,7 @@ def date_column(check: FrameChecks, arg: str, column: Columns) -> str:
     if not _holds_dates(dtype):
         raise check.type_error(
             f"`{arg}` must be a Date, a Datetime, YYYYMMDD integers or ISO 8601 text, "
-            f'but "{name}" is {dtype}. Cast it to one of those.'
+            f'but "{name}" is {dtype}.{FLOAT_ADVICE * dtype.is_numeric()}'
         )
     return name
 
@@ -125,6 +125,18 @@ def to_days(check: Checks, arg: str, values: Iterable[object]) -> list[int]:
     return days
 
 
+def has_time_of_day(values: pl.Series) -> bool:
+    """Tell whether some of these valid dates have a time other than midnight."""
+
+    def timed(part: pl.Series) -> bool:
+        if isinstance(part.dtype, pl.Datetime):
+            return (part.dt.time() != dt.time()).any()
+        return part.cast(pl.String).str.contains("[T ][0:.,]*[1-9]").any()
+
+    parts = (values[at : at + 10_000] for at in range(0, len(values), 10_000))
+    return isinstance(values.dtype, (pl.Datetime, *TEXT)) and any(map(timed, parts))
+
+
 def to_instants(check: Checks, subject: str, text: pl.Series) -> pl.Series:
     """Read ISO 8601 text as Datetimes, in UTC if it has offsets."""
 
@@ -184,11 +196,8 @@ def _from_integers(check: Checks, subject: str, values: pl.Series) -> pl.Series:
     dates = _from_digits(values.cast(pl.Int32, strict=False), first_year=1000)
     if dates.null_count() > values.null_count():
         refuse_year_last(check, subject, values.drop_nulls())
-        raise check.error(
-            f"{subject} has {values.filter(dates.is_null()).drop_nulls()[0]}, which is "
-            "not a date of the form YYYYMMDD. Convert other numbers first, as with "
-            "`pl.from_epoch`."
-        )
+        wrong = values.filter(dates.is_null()).drop_nulls()[0]
+        raise no_date_error(check, subject, wrong)
     return dates
 
 
@@ -199,16 +208,7 @@ def _from_text(check: Checks, subject: str, text: pl.Series) -> pl.Series:
     dates = _from_digits(text.to_frame("text").select(digits).to_series(), first_year=1)
     if dates.null_count() > text.null_count():
         wrong = text.filter(dates.is_null()).drop_nulls()[0]
-        fix = (
-            'Parse other forms first, as with `.str.to_date("%d/%m/%Y")`, or '
-            '"%m/%d/%Y" if the month comes first.'
-        )
-        if re.fullmatch("-?[0-9]+[.,][0-9]+", wrong):
-            fix = "If it holds numbers, cast it, or read it with `decimal_comma=True`."
-        raise check.error(
-            f'{subject} has "{wrong}", which is not an ISO 8601 date such as '
-            f'"2024-01-31". {fix}'
-        )
+        raise no_date_error(check, subject, wrong)
     return dates
 
 
