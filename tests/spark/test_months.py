@@ -12,7 +12,12 @@ pytestmark = pytest.mark.spark
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"rule": "calendar"}, {"by": "key"}, {"by": "key", "keep_unfinished": True}],
+    [
+        {},
+        {"rule": "calendar", "every": "1q", "period": "quarter"},
+        {"by": "key", "every": "1w", "keep_unfinished": "ended", "period": "week"},
+        {"by": "key", "keep_unfinished": True},
+    ],
     ids=str,
 )
 def test_month_ends_are_those_of_polars_in_the_sessions_zone(spark, options):
@@ -34,6 +39,8 @@ def test_whether_a_series_is_finished_depends_on_rows_far_from_it(spark):
         "stops with the others": [20240327, 20240328],
         "stops early": [20240326, 20240327],
         "closed at weekends": [20241127, 20241128],
+        "on Tuesdays": [20240903, 20241105, 20241112, 20241119, 20241126],
+        "monthly": [20240805, 20240905, 20241005],
         "open at weekends": [20241102, 20241103, *range(20241104, 20241109), 20241128],
     }
     rows = [(name, day) for name, days in series.items() for day in days]
@@ -47,8 +54,19 @@ def test_whether_a_series_is_finished_depends_on_rows_far_from_it(spark):
         ("goes on", 20240328),
         ("goes on", 20240401),
         ("goes on", 20240829),
+        *(("monthly", day) for day in series["monthly"]),
+        ("on Tuesdays", 20240903),
+        ("on Tuesdays", 20241126),
         ("stops with the others", 20240328),
     ]
+
+
+def test_a_forgotten_by_is_an_error_at_the_call(spark):
+    days = [20210528, 20210528, 20210531, 20210601, 20210601]
+    rows = to_spark(spark, pl.DataFrame({"date": days}))
+    with pytest.raises(ValueError, match=r"2021-05-31.*1 against 2.*`by=\[\]`"):
+        rows.transform(tvs.eom_filter, "date")
+    assert rows.transform(tvs.eom_filter, "date", by=[]).collect() == [(20210531,)]
 
 
 def test_text_that_is_no_date_is_a_value_error_at_the_call(spark):

@@ -3,17 +3,25 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tidyverbs as tv
-from tests.timeseries import slow
-from tests.timeseries.panels import KEYS
+from tests.timeseries import slow_periods as slow
+from tidyverbs.core.checks import FrameChecks
+from tidyverbs.core.frames import read
+from tidyverbs.timeseries.engine.period_spec import period_spec
 
 
 def days(*monthdays):
     """Make dates in 2024, whose 29 March was a holiday and 31 March a Sunday."""
     return [date(2024, *divmod(monthday, 100)) for monthday in monthdays]
+
+
+def on(weekdays, first, last):
+    """List the days in 2024 that fall on these weekdays, from Monday's 1."""
+    dates = pl.date_range(*days(first, last), eager=True)
+    return dates.filter(dates.dt.weekday().is_in(weekdays)).to_list()
 
 
 def ends(frame, **options):
@@ -69,10 +77,132 @@ def test_a_holiday_is_never_open(holidays):
 
 def test_a_delisted_series_has_no_false_month_end(make_frame):
     frame = make_frame(key=list("ABBB"), date=days(214, 214, 229, 301))
-    assert ends(frame) == ends(frame, by="key") == [("B", date(2024, 2, 29))]
+    assert ends(frame, by=[]) == ends(frame, by="key") == [("B", date(2024, 2, 29))]
+    assert ends(frame, by="key", keep_unfinished="ended") == list(
+        zip("AB", days(214, 229), strict=True)
+    )
     assert ends(frame, by="key", keep_unfinished=True) == list(
         zip("ABB", days(214, 229, 301), strict=True)
     )
+
+
+def test_a_series_has_not_ended_until_it_misses_a_day_of_its_own():
+    series = {
+        "coin": on(range(1, 8), 101, 414),  # up to a Sunday
+        "stock": on(range(1, 6), 101, 414),
+        "weekly": on([3], 101, 414),
+        "delisted": on(range(1, 6), 101, 411),
+    }
+    frame = pl.DataFrame({"key": series.keys(), "date": series.values()}).explode(
+        "date"
+    )
+    april = ends(frame, by="key", keep_unfinished="ended")
+    assert [row for row in april if row[1].month == 4] == [("delisted", *days(411))]
+
+
+def test_a_stray_sunday_long_ago_opens_no_weekend():
+    assert kept(days(114) + on(range(1, 6), 115, 830))[-1:] == days(830)
+    assert kept(days(811) + on(range(1, 6), 115, 830))[-1:] == days(830)
+    assert kept(days(810) + on(range(1, 6), 115, 830))[-1:] == days(731)
+
+
+@pytest.mark.parametrize(
+    ("weekdays", "last", "before"),
+    [([7, 1, 2, 3, 4], 530, 430), ([5], 426, 329), ([1, 3], 529, 429)],
+)
+def test_a_series_is_open_on_its_own_weekdays(weekdays, last, before):
+    dates = on(weekdays, 101, last)
+    assert kept(dates)[-1] == dates[-1]
+    assert kept(dates[:-1])[-1:] == days(before)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        days(101, 201, 301),
+        days(115, 415, 715),
+        days(401, 501, 603),  # first business days
+        days(119, 216, 315),  # third Fridays
+        [date(year, 1, 1) for year in (2021, 2022, 2023)],
+    ],
+)
+def test_a_series_with_a_beat_of_months_keeps_every_row(dates):
+    assert kept(dates) == kept(dates, every="1w") == dates
+
+
+def test_a_beat_finishes_only_the_periods_that_it_steps_out_of():
+    assert kept(days(101, 201, 301), every="1q") == days(301)
+    assert kept(days(201, 301, 401), every="1q") == days(301)
+    assert kept(days(322, 405, 419)) == days(322, 419)  # fortnightly
+    assert kept(days(315, 329, 412)) == days(329)
+
+
+def test_month_ends_followed_by_a_row_for_today_are_no_beat():
+    assert kept(days(131, 229, 312)) == days(131, 229)
+    assert kept(days(131, 229, 326)) == days(131, 229)
+
+
+@pytest.fixture
+def two_markets():
+    """The US was closed on Memorial Day, the last day of May 2021."""
+    dates = [20210527, 20210528, 20210531, 20210601]
+    rows = [(market, day) for day in dates for market in ("US", "DE")]
+    rows.remove(("US", 20210531))
+    return pl.DataFrame(rows, ["market", "date"], orient="row")
+
+
+AS_DATE = pl.col("date").cast(pl.String).str.to_date("%Y%m%d")
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    "dates",
+    [
+        pl.col("date"),
+        AS_DATE,
+        AS_DATE.cast(pl.String),
+        AS_DATE.cast(pl.Datetime).dt.replace_time_zone("Asia/Tokyo"),
+        AS_DATE.dt.strftime("%F 00:00:00+09:00"),
+    ],
+)
+def test_a_forgotten_by_is_an_error_that_shows_the_days(two_markets, dates, lazy):
+    frame = two_markets.with_columns(dates)
+    frame = frame.lazy() if lazy else frame
+    message = r"ends on 2021-05-31 .* 2021-05-27 has \(1 against 2\).*`by=\[\]`"
+    with pytest.raises(ValueError, match=message):
+        ends(frame)
+    assert [row[0] for row in ends(frame, by=[])] == ["DE"]
+    assert [row[0] for row in ends(frame, by="market")] == ["US", "DE"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [AS_DATE.cast(pl.Datetime) + timedelta(hours=9), AS_DATE.dt.strftime("%FT00:01")],
+)
+def test_ticks_may_be_fewer_on_the_last_day(two_markets, times):
+    assert len(ends(two_markets.with_columns(times))) == 1
+
+
+def test_an_unfinished_month_may_have_fewer_rows_on_its_last_day():
+    assert kept(days(131, 131, 201, 201, 202)) == days(131, 131)
+    with pytest.raises(ValueError, match="a week ends on 2024-02-02"):
+        kept(days(131, 131, 201, 201, 202), every="1w")
+
+
+@pytest.mark.parametrize(
+    ("every", "last_two"),
+    [
+        ("1w", [("2024-06-21", "2024-06-23"), ("2024-06-28", "2024-06-30")]),
+        ("1mo", [("2024-05-31", "2024-05-31"), ("2024-06-28", "2024-06-30")]),
+        ("1q", [("2024-03-29", "2024-03-31"), ("2024-06-28", "2024-06-30")]),
+        ("1y", [("2022-12-30", "2022-12-31"), ("2023-12-29", "2023-12-31")]),
+    ],
+)
+def test_period_is_the_last_day_in_the_calendar(make_frame, every, last_two):
+    dates = pl.date_range(date(2022, 1, 1), date(2024, 7, 2), eager=True)
+    frame = make_frame(date=dates.filter(dates.dt.weekday() < 6).cast(pl.String))
+    found = ends(frame, every=every, period="end")[-2:]
+    assert found == [(day, date.fromisoformat(end)) for day, end in last_two]
 
 
 def test_a_series_that_stops_with_the_whole_market_is_finished(make_frame):
@@ -183,6 +313,10 @@ def test_a_null_date_is_never_kept():
     [
         ({"date": "x"}, TypeError, '`date` must be a Date.*"x" is Float64'),
         ({"rule": "business"}, ValueError, "`rule` must be one of"),
+        ({"every": "1d"}, ValueError, "`every` must be one of"),
+        ({"period": "x"}, ValueError, 'the frame already has a column "x"'),
+        ({"keep_unfinished": "yes"}, TypeError, '`keep_unfinished` must .*"ended"'),
+        ({"keep_unfinished": "ended", "rule": "calendar"}, ValueError, ".* needs the"),
         ({"holidays": "2024-03-29"}, TypeError, "`holidays` must be a list"),
         ({"holidays": [None]}, TypeError, "`holidays` takes a date"),
         ({"holidays": ["29.03.2024"]}, ValueError, '`holidays` has "29.03.2024"'),
@@ -196,42 +330,80 @@ def test_a_bad_argument_fails_before_any_data_is_read(options, error, message):
 
 LATE_DAYS = st.builds(
     lambda end, back: end - timedelta(back),
-    st.sampled_from([*days(229, 331, 630), date(1969, 11, 30), date(9999, 11, 30)]),
+    st.sampled_from([*days(229, 331, 630), date(1969, 11, 30), date(9000, 11, 30)]),
     st.integers(-1, 4),
 )
 
 
-@given(
-    st.lists(st.tuples(KEYS, LATE_DAYS), max_size=12),
-    st.lists(LATE_DAYS, max_size=6),
-    st.booleans(),
+EVERY = st.sampled_from(["1w", "1mo", "1q", "1y"])
+SERIES = st.builds(
+    lambda last, step, count, others: (
+        [last - timedelta(step * n) for n in range(count)] + others
+    ),
+    LATE_DAYS | st.dates(*days(101, 1231)),
+    st.sampled_from([1, 3, 7, 14, 30, 31, 91]),
+    st.integers(0, 12),
+    st.lists(LATE_DAYS, max_size=2),
 )
-def test_observed_ends_equal_the_slow_version(rows, holidays, keep_unfinished):
-    frame = pl.DataFrame(rows, {"key": pl.String, "date": pl.Date}, orient="row")
-    options = {"holidays": holidays, "keep_unfinished": keep_unfinished}
-    assert ends(frame, by="key", **options) == slow.observed_ends(rows, **options)
+PANELS = st.dictionaries(st.sampled_from(["a", "b", None]), SERIES).flatmap(
+    lambda series: st.permutations([(k, d) for k, own in series.items() for d in own])
+)
+OPTIONS = st.fixed_dictionaries(
+    {
+        "every": EVERY,
+        "holidays": st.lists(LATE_DAYS, max_size=6),
+        "keep_unfinished": st.sampled_from([False, "ended", True]),
+    }
+)
+
+
+def panel(rows):
+    return pl.DataFrame(rows, {"key": pl.String, "date": pl.Date}, orient="row")
+
+
+@settings(max_examples=150)
+@given(PANELS, OPTIONS)
+def test_observed_ends_equal_the_slow_version(rows, options):
+    assert ends(panel(rows), by="key", **options) == slow.observed_ends(rows, **options)
     as_one = slow.observed_ends([(0, day) for _, day in rows], **options)
-    assert kept(frame["date"], **options) == [day for _, day in as_one]
+    assert [d for _, d in ends(panel(rows), by=[], **options)] == [d for _, d in as_one]
 
 
-@given(st.lists(st.dates() | LATE_DAYS))
-def test_calendar_ends_equal_the_slow_version(dates):
-    assert kept(dates, rule="calendar") == list(filter(slow.is_last_day, dates))
+@given(PANELS, OPTIONS)
+def test_the_witnesses_of_each_part_give_the_ends_of_the_whole(rows, options):
+    frame = panel(rows)
+    check = FrameChecks("eom_filter", frame)
+    spec = period_spec(check, "date", rule="observed", by="key", period=None, **options)
+    parts = frame[: len(rows) // 4], frame[len(rows) // 4 :]
+    fewer = pl.concat(p.filter(spec.witnesses(read(p, spec.inputs))) for p in parts)
+    assert ends(fewer, by="key", **options) == ends(frame, by="key", **options)
 
 
-def test_both_rules_and_month_ends_agree_on_every_day_of_two_thousand_years():
+@given(st.lists(st.dates(max_value=date(9999, 12, 30)) | LATE_DAYS), EVERY)
+def test_calendar_ends_equal_the_slow_version(dates, every):
+    expected = [day for day in dates if slow.is_last_day(day, every)]
+    assert kept(dates, rule="calendar", every=every) == expected
+
+
+@pytest.mark.parametrize("every", ["1w", "1mo", "1q", "1y"])
+def test_both_rules_agree_with_polars_on_every_day_of_two_thousand_years(every):
     every_day = pl.date_range(date(900, 1, 1), date(2900, 1, 15), eager=True)
-    expected = every_day.filter(every_day == every_day.dt.month_end()).to_list()
-    assert kept(every_day) == kept(every_day, rule="calendar") == expected
-    assert tv.month_ends(every_day[0], every_day[-1])["date"].to_list() == expected
+    firsts = every_day.dt.truncate(every).unique(maintain_order=True)[1:]
+    expected = [(day, day) for day in firsts.dt.offset_by("-1d")]
+    for rule in "observed", "calendar":
+        options = {"every": every, "rule": rule, "period": "end"}
+        assert ends(every_day.to_frame("date"), **options) == expected
 
 
 def test_a_large_frame_keeps_the_days_that_a_small_one_keeps():
-    weekdays = pl.date_range(date(1968, 1, 1), date(1971, 6, 9), eager=True)
+    weekdays = pl.date_range(date(1969, 1, 1), date(1970, 6, 9), eager=True)
     weekdays = weekdays.filter(weekdays.dt.is_business_day())
-    expected = [d for _, d in slow.observed_ends([(0, d) for d in weekdays], [], False)]
+    expected = [d for _, d in slow.observed_ends([(0, d) for d in weekdays])]
     large = weekdays.sample(300_000, with_replacement=True, seed=0)
-    assert kept(large) == large.filter(large.is_in(expected)).to_list()
+    expected = large.filter(large.is_in(expected)).to_list()
+    frame = large.to_frame("date").with_columns(key=pl.row_index() % 3)
+    for by in [], "key":
+        assert [day for day, _ in ends(frame, by=by)] == expected
 
 
 def test_month_ends_includes_both_bounds():

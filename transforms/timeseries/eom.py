@@ -1,4 +1,4 @@
-"""The rows on which months end."""
+"""The rows on which months, weeks, quarters or years end."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -6,86 +6,73 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.core.frames import Data, Frame, keep_rows
-from tidyverbs.core.groups import group_ids
-from tidyverbs.timeseries.engine.dates import DateLike, date_column, to_dates, to_days
-from tidyverbs.timeseries.engine.periods import (
-    Observed,
-    calendar_ends,
-    last_day_of,
-    month_of,
-)
-from tidyverbs.timeseries.masks import boolean_series
+from tidyverbs.core.frames import Frame, add_columns, keep_rows
+from tidyverbs.timeseries.engine.dates import DateLike, to_days
+from tidyverbs.timeseries.engine.period_spec import period_spec
+from tidyverbs.timeseries.engine.periods import last_day_of, month_of
 
 
 def eom_filter(
     frame: Frame,
     date: Columns,
     *,
+    every: Literal["1w", "1mo", "1q", "1y"] = "1mo",
     rule: Literal["observed", "calendar"] = "observed",
     by: Columns | None = None,
     holidays: Iterable[DateLike] = (),
-    keep_unfinished: bool = False,
+    keep_unfinished: bool | Literal["ended"] = False,
+    period: str | None = None,
 ) -> Frame:
     """Keep every row that is dated on a month's last day, unchanged and in order.
-
-    A panel whose series trade on different days needs `by`. Without it, a series that
-    was closed on the frame's last date in a month has no row for that month.
 
     Parameters
     ----------
     date
         A Date, a Datetime (read in its own zone), YYYYMMDD integers or ISO 8601 text
         (read as written). A row with a null date is never kept.
+    every
+        The period: a week from Monday to Sunday, a month, a quarter or a year.
     rule
-        "observed": the last date that the series has in the month, so that a month
-        which ends on a weekend is not lost. "calendar": the 28th to the 31st, which
-        none of the arguments below can change.
+        "observed": the last date that the series has in the period, so that a month
+        which ends on a weekend is not lost. "calendar": the period's last day in the
+        calendar, whatever `by`, `holidays` and `keep_unfinished` say.
     by
-        What tells the series apart. By default, the frame is one series.
+        What tells the series apart. Without it, a finished period whose last date has
+        fewer rows than an earlier one is an error, since a series may be lost. `[]`
+        says that all rows share one calendar. Times of day never raise that error.
     holidays
         Days that are never open.
     keep_unfinished
-        Keep a series' final month even if it is not finished. It is finished if no open
-        day is left in it, weekends being open only to a series that has weekend dates;
-        or if it reaches the frame's last date in a month that later rows follow.
+        A series' final period is dropped while its own rhythm promises another date
+        in it. True keeps it. "ended" keeps it if the frame has reached that date, and
+        so the series has stopped, as a delisted stock does.
+    period
+        The name of a new column for the period's last day in the calendar, which lines
+        up series that close on different days.
 
     Examples
     --------
     March 2024 ends on a weekend, and April has only begun:
 
     >>> prices = pl.DataFrame({"date": [20240327, 20240328, 20240401], "px": [1, 2, 3]})
-    >>> prices.pipe(tv.eom_filter, "date").rows()
-    [(20240328, 2)]
+    >>> prices.pipe(tv.eom_filter, "date", period="month")
+    shape: (1, 3)
+    ┌──────────┬─────┬────────────┐
+    │ date     ┆ px  ┆ month      │
+    │ ---      ┆ --- ┆ ---        │
+    │ i64      ┆ i64 ┆ date       │
+    ╞══════════╪═════╪════════════╡
+    │ 20240328 ┆ 2   ┆ 2024-03-31 │
+    └──────────┴─────┴────────────┘
     """
     check = FrameChecks("eom_filter", frame)
-    column = date_column(check, "date", date)
-    by_calendar = check.choice("rule", rule, ["observed", "calendar"]) == "calendar"
-    keys: list[str] = check.keys("by", by, taken={"date": column})
-    observed = Observed(
-        _holidays(check, holidays), check.flag("keep_unfinished", keep_unfinished)
-    )
-    inputs = [column] if by_calendar else [column, *keys]
-
-    def ends(dates: pl.Series, keys: list[pl.Series]) -> pl.Series:
-        if dates.has_nulls():
-            dated = dates.is_not_null()
-            found = ends(dates.filter(dated), [key.filter(dated) for key in keys])
-            flags = np.zeros(len(dates), np.bool_)
-            flags[dated.to_numpy()] = found.to_numpy()
-            return boolean_series(flags)
-        days = frozen(dates.cast(pl.Int32).to_numpy())
-        if by_calendar:
-            return boolean_series(calendar_ends(days))
-        return boolean_series(observed.ends(days, group_ids(keys) if keys else None))
-
-    def compute(data: Data) -> pl.Series:
-        dates = to_dates(check, f'`date` "{column}"', data[column])
-        return ends(dates, [data[key] for key in inputs[1:]])
-
-    return keep_rows(frame, inputs, compute, rowwise=by_calendar)
+    spec = period_spec(check, date, every, rule, by, holidays, keep_unfinished, period)
+    kept = keep_rows(frame, spec.inputs, spec.ends, rowwise=spec.by_calendar)
+    if period is None:
+        return kept
+    output = {period: pl.Date}
+    return add_columns(kept, [spec.date], spec.period_column, output, rowwise=True)
 
 
 def month_ends(start: DateLike, end: DateLike) -> pl.DataFrame:
@@ -107,12 +94,4 @@ def month_ends(start: DateLike, end: DateLike) -> pl.DataFrame:
         raise check.error(f"`end`, {end}, is before `start`, {start}.")
     first_month, unended = month_of(np.array([first, last + 1], np.int32))
     days = last_day_of(np.arange(first_month, unended, dtype=np.int32))
-    return pl.Series("date", days.astype(np.int32)).cast(pl.Date).to_frame()
-
-
-def _holidays(check: Checks, holidays: object) -> list[int]:
-    if isinstance(holidays, str | pl.DataFrame) or not isinstance(holidays, Iterable):
-        raise check.type_error(
-            f"`holidays` must be a list of dates, not {type(holidays).__name__}."
-        )
-    return to_days(check, "holidays", holidays)
+    return pl.Series("date", days).cast(pl.Date).to_frame()

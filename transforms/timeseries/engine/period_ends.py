@@ -1,0 +1,154 @@
+"""The days that end periods: a maximum by series and period, or the calendar's own."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from tidyverbs.core.arrays import Codes, Flags, Ints, frozen
+from tidyverbs.core.groups import group_ids
+from tidyverbs.core.threads import in_blocks
+from tidyverbs.timeseries.engine.periods import BLOCK, period_of
+from tidyverbs.timeseries.engine.rhythm import landmarks_of, next_days
+from tidyverbs.timeseries.kernels.periods import (
+    LAST,
+    NEVER,
+    count_days,
+    find_last,
+    look_up_flags,
+    match_last,
+)
+
+
+def calendar_ends(days: Codes, every: str) -> Flags:
+    """Flag the days that the first of a period follows."""
+    ends = np.empty(len(days), np.bool_)
+
+    def flag(start: int, stop: int) -> None:
+        part = days[start:stop]
+        ends[start:stop] = period_of(part, every) != period_of(part + 1, every)
+
+    in_blocks(flag, len(days), BLOCK)
+    return ends
+
+
+def day_counts(days: Codes) -> tuple[Codes, Ints]:
+    """List the distinct days in order, and count the rows of each."""
+    first, span = _range(days)
+
+    def count(start: int, stop: int) -> Codes:
+        counts = np.zeros(span, np.int32)
+        count_days(days[start:stop], first, counts)
+        return counts
+
+    counts = np.atleast_1d(sum(in_blocks(count, len(days), max(BLOCK, 4 * span))))
+    seen = np.flatnonzero(counts)
+    return frozen((seen + first).astype(np.int32)), counts[seen].astype(np.int64)
+
+
+def flag_days(days: Codes, seen: Codes, chosen: Flags) -> Flags:
+    """Spread a flag for each of the days `seen` to the rows of that day."""
+    first, span = _range(seen)
+    table, flags = np.zeros(span, np.bool_), np.empty(len(days), np.bool_)
+    table[seen - first] = chosen
+    in_blocks(
+        lambda a, b: look_up_flags(days[a:b], first, table, flags[a:b]),
+        len(days),
+        BLOCK,
+    )
+    return flags
+
+
+@dataclass(frozen=True)
+class ObservedRule:
+    """The rule that a period ends on the last day that a series has in it."""
+
+    every: str
+    holidays: list[int]
+    keep_unfinished: bool | Literal["ended"]
+
+    def ends(self, days: Codes, series: Codes, seen: Codes | None = None) -> Flags:
+        """Flag the days that end a period of their series.
+
+        Series are numbered from 0, with no gap. If these are only some of the frame's
+        rows, `seen` has the days of all.
+        """
+        if not len(days):
+            return np.empty(0, np.bool_)
+        cells, cell_series = self._cells(days, series)
+        last = _last_days(cells, len(cell_series), days)
+        if self.keep_unfinished is not True:
+            landmarks = landmarks_of(days, series)
+            kept = self._keeps_final(landmarks, last if seen is None else seen)
+            dropped = np.where(kept, NEVER, landmarks[:, LAST])
+            last[last == dropped[cell_series]] = NEVER
+        return _matching(cells, days, last)
+
+    def witnesses(self, days: Codes, series: Codes) -> Flags:
+        """Flag the rows of a part of a frame that `ends` needs for the whole.
+
+        They are those that end a period in this part, and one for each landmark.
+        """
+        flags = replace(self, keep_unfinished=True).ends(days, series)
+        if len(days) and self.keep_unfinished is not True:
+            landmarks = landmarks_of(days, series)
+            for landmark in landmarks.T:
+                rows = np.flatnonzero(days == landmark[series])
+                flags[rows[np.unique(series[rows], return_index=True)[1]]] = True
+        return flags
+
+    def _keeps_final(self, landmarks: Codes, seen: Codes) -> Flags:
+        """Flag the series whose final period counts."""
+        final, due = frozen(landmarks[:, LAST]), next_days(landmarks, self.holidays)
+        kept = period_of(due, self.every) > period_of(final, self.every)
+
+        # A period that the whole frame has left is over, whatever closed it early.
+        seen, _ = day_counts(frozen(seen[seen != NEVER]))
+        left = np.diff(period_of(seen, self.every), append=NEVER) > 0
+        kept |= flag_days(final, seen, left)
+        return kept | (due <= seen[-1]) if self.keep_unfinished == "ended" else kept
+
+    def _cells(self, days: Codes, series: Codes) -> tuple[Codes, Codes]:
+        """Number the pairs of series and period. Give each row's, and its series."""
+        bounds = np.array([days.min(), days.max()])
+        first, span = _range(period_of(bounds, self.every))
+        count = int(series.max()) + 1
+        if count * span > min(len(series) + 10_000, 1 << 30):  # most would be empty
+            periods = period_of(days, self.every)
+            pairs = group_ids([pl.Series(series), pl.Series(periods)])
+            return pairs.ids, series[pairs.firsts]
+
+        cells = np.empty(len(series), np.int32)
+
+        def number(start: int, stop: int) -> None:
+            periods = period_of(days[start:stop], self.every) - first
+            np.add(periods * count, series[start:stop], out=cells[start:stop])
+
+        in_blocks(number, len(series), BLOCK)
+        return frozen(cells), np.tile(np.arange(count, dtype=np.int32), span)
+
+
+def _last_days(cells: Codes, count: int, days: Codes) -> Codes:
+    last = np.full(count, NEVER, np.int32)
+    for start in range(0, len(days), BLOCK):
+        find_last(cells[start : start + BLOCK], days[start : start + BLOCK], last)
+    return last
+
+
+def _matching(cells: Codes, days: Codes, last: Codes) -> Flags:
+    flags = np.empty(len(days), np.bool_)
+    in_blocks(
+        lambda a, b: match_last(cells[a:b], days[a:b], last, flags[a:b]),
+        len(days),
+        BLOCK,
+    )
+    return flags
+
+
+def _range(numbers: Codes) -> tuple[int, int]:
+    """Give the least number, and the length of a table that reaches the greatest."""
+    if not len(numbers):
+        return 0, 0
+    first = int(numbers.min())
+    return first, int(numbers.max()) - first + 1
