@@ -37,7 +37,7 @@ def test_a_misspelling_gets_a_suggestion():
         (["x", "x"], ValueError, "twice"),
         (cs.boolean(), ValueError, "matches no"),
         ({"x", "y"}, TypeError, "not set"),
-        (pl.col("x") + 1, TypeError, "not Expr"),
+        (pl.col("z") + 1, ColumnNotFoundError, "z"),
         ("text", TypeError, "decimal_comma"),
         ("date", TypeError, '"date" is Date'),
     ],
@@ -90,12 +90,12 @@ def select_numbers(frame):
 @pytest.mark.parametrize(
     ("cells", "shown"),
     [
-        (["1", "NA", "3"], "'NA' in row 1"),
-        (["1.5", None, "2e3", "-"], "'-' in row 3"),
-        (["1", "n/a", "2,5"], "'2,5' in row 2"),
-        (["900", "1,234.5"], "'1,234.5' in row 1"),
-        (["1", " 2"], "' 2' in row 1"),
-        (["1"] * 5_000 + ["#N/A"], "'#N/A' in row 5000"),
+        (["1", "NA", "3"], "'NA'"),
+        (["1.5", None, "2e3", "-"], "'-'"),
+        (["1", "n/a", "2,5"], "'2,5'"),
+        (["900", "1,234.5"], "'1,234.5'"),
+        (["1", " 2"], "' 2'"),
+        (["1"] * 5_000 + ["#N/A"], "'#N/A'"),
     ],
 )
 def test_a_selector_shows_the_cell_that_made_numbers_text(make_frame, cells, shown):

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tidyverbs.core import groups as grouping
-from tidyverbs.core import numbering, threads
+from tidyverbs.core import threads
 from tidyverbs.core.groups import group_ids, rows_by_group
+from tidyverbs.core.kernels import factorize
 
 
 def assert_grouped_as(keys, labels):
@@ -82,7 +83,7 @@ def test_keys_with_one_hash_stay_apart(monkeypatch):
 def test_threads_agree_on_the_numbers(distinct, monkeypatch):
     monkeypatch.setattr(threads.pl, "thread_pool_size", lambda: 3)
     monkeypatch.setattr(grouping, "_ROUND", 50_000)
-    monkeypatch.setattr(numbering, "_MOST_ROWS", 7_000)
+    monkeypatch.setattr(factorize, "_MAX_ROWS", 7_000)
     labels = np.random.default_rng(0).integers(distinct, size=400_000)
     text = pl.Series(labels).cast(pl.String).replace("7", None)
     assert_grouped_as([text], labels.tolist())

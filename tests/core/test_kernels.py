@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tidyverbs
 
-KERNEL = "from tidyverbs.core.kernels import kernel\n"
+KERNEL = "from tidyverbs.core.kernels.jit import kernel\n"
 SCRIPT = """
 from tidyverbs.toy.outer import outer
 print(outer(), len(outer.stats.cache_hits))
@@ -46,3 +46,10 @@ def test_a_damaged_cache_is_compiled_again_and_repaired(tmp_path):
         file.write_bytes(file.read_bytes()[:20])
         assert run() == "1 0\n"
     assert run() == "1 1\n"
+
+
+def test_running_without_the_compiler_is_refused_by_name():
+    code = "import tidyverbs; tidyverbs.moving_average"
+    env = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True)
+    assert b"tidyverbs cannot run with NUMBA_DISABLE_JIT" in done.stderr

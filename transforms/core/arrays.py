@@ -1,49 +1,30 @@
 """Columns as the arrays that kernels take, copied only where they must be."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.frames import Data
-
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Codes: TypeAlias = NDArray[np.int32]
-Flags: TypeAlias = NDArray[np.bool_]
-
-Array = TypeVar("Array", bound=NDArray[Any])
-
-
-def frozen(array: Array) -> Array:
-    """View an array as contiguous and read-only.
-
-    Polars' own buffers are read-only and copies are not. numba would compile a kernel
-    once for each, so every input is given the one form.
-    """
-    view: Any = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view  # type: ignore[no-any-return]
-
+from tidyverbs.core.kernels.arrays import Floats, readonly
 
 def floats(series: pl.Series) -> Floats:
     """Give a numeric column as read-only Float64, with NaN for null."""
     series = _float64(series)
     if series.has_nulls():  # several times quicker than leaving them to `to_numpy`
         series = series.alias("").fill_null(np.nan)
-    return frozen(series.to_numpy())
+    return readonly(series.to_numpy())
 
 
 def matrix(data: Data, names: Sequence[str], order: Literal["C", "F"] = "C") -> Floats:
     """Copy numeric columns into one rows x columns array, with NaN for null."""
     if order == "C" and 0 < len(names) <= 8:  # Polars is quicker only on wider frames
-        return frozen(np.column_stack([floats(data[name]) for name in names]))
+        return readonly(np.column_stack([floats(data[name]) for name in names]))
     columns = {f"_{i}": _float64(data[name]) for i, name in enumerate(names)}
     array = pl.DataFrame(columns).to_numpy(order="c" if order == "C" else "fortran")
-    return frozen(array) if order == "C" else frozen(array.T).T
+    return readonly(array) if order == "C" else readonly(array.T).T
 
 
 def finite_matrix(
@@ -69,3 +50,7 @@ def finite_matrix(
 
 def _float64(series: pl.Series) -> pl.Series:
     return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+
+
+# SHIM
+from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly as frozen  # noqa

@@ -10,13 +10,19 @@ from typing import Any, TypeAlias
 
 import polars as pl
 import polars.selectors as cs
-from polars.exceptions import ColumnNotFoundError
+from polars.exceptions import ColumnNotFoundError, PolarsError
 
-from tidyverbs.core.frames import Frame, col, read
-from tidyverbs.core.text_numbers import ADVICE, misread_cell, unparsed_cell
+from tidyverbs.core.frames import Computed, Frame, col, read
+from tidyverbs.core.text_numbers import ADVICE, TextTally, unparsed_cell
 
 Columns: TypeAlias = str | Sequence[str] | cs.Selector
 """A column's name, a list of names, or a Polars selector."""
+
+Inputs: TypeAlias = Columns | pl.Expr | Sequence[str | pl.Expr]
+"""As `Columns`, or Polars expressions: for columns that are only read."""
+
+READ_ONLY = ("by", "order_by", "on", "factors", "weights", "cluster", "groups")
+"""The arguments that take `Inputs`."""
 
 Roles: TypeAlias = Mapping[str, str | Sequence[str] | None]
 """The columns that other arguments of the call have taken, by argument."""
@@ -103,6 +109,15 @@ class Checks:
             raise self.error(f"`{arg}` must be at most {high:,}, not {value:,}.")
 
 
+class _Schema(pl.Schema):
+    """A frame's schema, which also gives the type of a `Computed` column."""
+
+    def __missing__(self, name: str) -> pl.DataType:
+        if isinstance(name, Computed):
+            return name.dtype
+        raise KeyError(name)
+
+
 class FrameChecks(Checks):
     """The checks of one call, with those that need a frame's schema."""
 
@@ -116,7 +131,7 @@ class FrameChecks(Checks):
                 f"not {kind.__module__.partition('.')[0]}.{kind.__name__}.{hint}"
             )
         self.arg = arg
-        self.schema = frame.collect_schema()
+        self.schema: pl.Schema = _Schema(frame.collect_schema(), check_dtypes=False)
         self._frame = frame
         self.skipped_text: dict[str, str] = {}
         """A lazy frame's text columns that a selector skipped, with its argument."""
@@ -124,18 +139,18 @@ class FrameChecks(Checks):
     def columns(
         self,
         arg: str,
-        columns: Columns | None,
+        columns: Inputs | None,
         *,
         taken: Roles | None = None,
         optional: bool = False,
     ) -> list[str]:
-        """Resolve names or a selector to distinct columns.
+        """Resolve names, selectors or expressions to distinct columns.
 
         A selector skips the columns in `taken`; naming one of them is an error. Only
         an `optional` argument may be None or an empty list.
         """
         roles = _by_column(taken or {})
-        parts = [] if columns is None else _as_list(columns)
+        parts = [] if columns is None else list(map(_simplified, _as_list(columns)))
         if not parts and not optional:
             raise self.error(f"`{arg}` must name at least one column.")
         found: dict[str, bool] = {}  # each column, and whether it was named outright
@@ -145,12 +160,14 @@ class FrameChecks(Checks):
                 if found.get(part):
                     raise self.error(f'`{arg}` names "{part}" twice.')
                 found[part] = True
-            else:
+            elif cs.is_selector(part):
                 for name in self._select(arg, part, roles):
                     found.setdefault(name, False)
-        return list(found)
+            else:
+                found |= dict.fromkeys(self._computed(arg, part), True)
+        return Computed.told_apart(list(found))
 
-    def column(self, arg: str, column: Columns, *, taken: Roles | None = None) -> str:
+    def column(self, arg: str, column: Inputs, *, taken: Roles | None = None) -> str:
         """Resolve an argument that must come to exactly one column."""
         names = self.columns(arg, column, taken=taken)
         if len(names) != 1:
@@ -161,7 +178,7 @@ class FrameChecks(Checks):
     def numeric(
         self,
         arg: str,
-        columns: Columns | None,
+        columns: Inputs | None,
         *,
         taken: Roles | None = None,
         optional: bool = False,
@@ -178,13 +195,13 @@ class FrameChecks(Checks):
         return names
 
     def skips_no_numbers(
-        self, arg: str, columns: Columns | None, *, taken: Roles | None = None
+        self, arg: str, columns: Inputs | None, *, taken: Roles | None = None
     ) -> None:
         """Refuse a selector that skips numbers read as text: "2,5", or "NA" among them.
 
         A lazy frame cannot be read here, so its columns are left to `guarded`.
         """
-        selectors = list(filter(cs.is_selector, _as_list(columns)))
+        selectors = list(filter(cs.is_selector, map(_simplified, _as_list(columns))))
         roles = _by_column(taken or {})
         for name, dtype in self.schema.items() if selectors else ():
             if dtype != pl.String or name in roles:
@@ -197,8 +214,8 @@ class FrameChecks(Checks):
                 if isinstance(self._frame, pl.LazyFrame):
                     self.skipped_text[name] = arg
                 else:
-                    texts = read(self._frame, [name])[name]
-                    refuse_skipped_numbers(self.verb, arg, name, texts)
+                    tally = TextTally.of(read(self._frame, [name])[name])
+                    refuse_skipped_numbers(self.verb, arg, name, tally)
 
     def guarded(self, frame: Frame) -> Frame:
         """Have a lazy frame make the checks of `skips_no_numbers` when it is read.
@@ -220,13 +237,13 @@ class FrameChecks(Checks):
         return f"String, with {cell}. {ADVICE}" if cell else f"String. {ADVICE}"
 
     def numeric_column(
-        self, arg: str, column: Columns, *, taken: Roles | None = None
+        self, arg: str, column: Inputs, *, taken: Roles | None = None
     ) -> str:
         """Resolve an argument that must come to exactly one numeric column."""
         return self.numeric(arg, self.column(arg, column, taken=taken))[0]
 
     def keys(
-        self, arg: str, columns: Columns | None, *, taken: Roles | None = None
+        self, arg: str, columns: Inputs | None, *, taken: Roles | None = None
     ) -> list[str]:
         """Resolve optional columns whose values tell groups apart."""
         names = self.columns(arg, columns, taken=taken, optional=True)
@@ -270,7 +287,7 @@ class FrameChecks(Checks):
                 )
 
     def _require_free(self, arg: str, name: str, roles: Mapping[str, str]) -> None:
-        if name not in self.schema:
+        if name not in self.schema and not isinstance(name, Computed):
             raise ColumnNotFoundError(
                 f'{self.verb}: `{arg}` names "{name}", which isn\'t a column.\n'
                 + _suggestion(name, self.schema.names())
@@ -279,32 +296,43 @@ class FrameChecks(Checks):
             raise self.error(f'"{name}" cannot be both `{roles[name]}` and in `{arg}`.')
 
     def _select(self, arg: str, selector: Any, roles: Mapping[str, str]) -> list[str]:
-        if not cs.is_selector(selector):
-            raise self.type_error(
-                f"`{arg}` must be a column's name, a list of names or a Polars "
-                f"selector, not {type(selector).__name__}."
-            )
-        try:
-            matches = self._frame.lazy().select(selector).collect_schema()
-        except ColumnNotFoundError as error:
-            raise ColumnNotFoundError(f"{self.verb}: in `{arg}`, {error}") from None
-        names = [name for name in matches if name not in roles]
+        names = [name for name in self._schema_of(arg, selector) if name not in roles]
         if not names:
             raise self.error(f"the selector in `{arg}` matches no free column.")
         return names
 
+    def _computed(self, arg: str, expression: object) -> list[Computed]:
+        if arg not in READ_ONLY or not isinstance(expression, pl.Expr):
+            last = "selector or expression" if arg in READ_ONLY else "selector"
+            hint = " Add it with `with_columns`." * isinstance(expression, pl.Expr)
+            raise self.type_error(
+                f"`{arg}` must be a column's name, a list of names or a Polars "
+                f"{last}, not {type(expression).__name__}.{hint}"
+            )
+        if not (schema := self._schema_of(arg, expression)):
+            raise self.error(f"the expression in `{arg}` gives no column.")
+        return Computed.outputs(expression, schema)
 
-def refuse_skipped_numbers(verb: str, arg: str, name: str, texts: pl.Series) -> None:
+    def _schema_of(self, arg: str, expression: pl.Expr) -> pl.Schema:
+        try:
+            return self._frame.lazy().select(expression).collect_schema()
+        except ColumnNotFoundError as error:
+            raise ColumnNotFoundError(f"{self.verb}: in `{arg}`, {error}") from None
+        except PolarsError as error:
+            raise self.error(f"in `{arg}`, {error}") from None
+
+
+def refuse_skipped_numbers(verb: str, arg: str, name: str, tally: TextTally) -> None:
     """Raise if a text column that a selector skipped is numbers after all."""
-    if cell := misread_cell(texts):
+    if (cell := tally.misread_cell) is not None:
         raise Checks(verb).type_error(
-            f'the selector in `{arg}` would skip "{name}", which is text with {cell}. '
-            f"{ADVICE} If not, leave it out of the selector."
+            f'the selector in `{arg}` would skip "{name}", which is text because of '
+            f"cells such as {cell!r}. {ADVICE} If not, leave it out of the selector."
         )
 
 
 def _all_rows_pass(verb: str, arg: str, name: str, texts: pl.Series) -> pl.Series:
-    refuse_skipped_numbers(verb, arg, name, texts)
+    refuse_skipped_numbers(verb, arg, name, TextTally.of(texts))
     return pl.repeat(True, len(texts), eager=True)
 
 
@@ -333,6 +361,16 @@ def _by_column(taken: Roles) -> dict[str, str]:
         for role, names in taken.items()
         for name in ([names] if isinstance(names, str) else names or ())
     }
+
+
+def _simplified(part: object) -> object:
+    """Take `pl.col("x")` as a name, and `pl.col("x", "y")` as a selector."""
+    if isinstance(part, pl.Expr) and not cs.is_selector(part):
+        if part.meta.is_column():
+            return part.meta.output_name()
+        if part.meta.is_column_selection():
+            return part.meta.as_selector()
+    return part
 
 
 def _as_list(columns: object) -> list[object]:

@@ -7,6 +7,7 @@ it is declared to treat each row alone.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import TypeAlias, TypeVar
 
 import polars as pl
@@ -21,17 +22,77 @@ Data: TypeAlias = Mapping[str, pl.Series]
 such as "^a.*$" as a pattern even inside a Series' own methods."""
 
 
+class Computed(str):
+    """The name of a column that an expression computes. It stands wherever a name can.
+
+    It equals only itself, so `by=pl.col("date").dt.year()` and `order_by="date"` stay
+    two columns, though both are called "date". `str` gives the plain name.
+    """
+
+    expr: pl.Expr
+    dtype: pl.DataType
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    @classmethod
+    def named(cls, name: str, expr: pl.Expr, dtype: pl.DataType) -> "Computed":
+        """Stand for an expression that gives one column, of the frame's length."""
+        computed = cls(name)
+        computed.expr, computed.dtype = expr, dtype
+        return computed
+
+    @classmethod
+    def outputs(cls, expression: pl.Expr, schema: pl.Schema) -> list["Computed"]:
+        """Stand for each column of an expression, whose result has this schema."""
+        # Beside a column of the frame's length, a scalar is repeated to fit.
+        both = pl.struct(expression, pl.int_range(pl.len()).alias(spare_name(schema)))
+        both = both.struct.rename_fields([f"_{i}" for i in range(len(schema) + 1)])
+        return [
+            cls.named(name, both.struct.field(f"_{i}"), dtype)
+            for i, (name, dtype) in enumerate(schema.items())
+        ]
+
+    @classmethod
+    def told_apart(cls, names: Sequence[str]) -> list[str]:
+        """Number the computed columns that share a name: "x", "x_2", "x_3"."""
+        used, result = {name for name in names if not isinstance(name, cls)}, []
+        for name in names:
+            if isinstance(name, cls):
+                tries = (f"{name}_{i}" if i > 1 else str(name) for i in count(1))
+                used.add(free := next(n for n in tries if n not in used))
+                if free != str(name):
+                    name = cls.named(free, name.expr, name.dtype)
+            result.append(name)
+        return result
+
+
 def col(name: str) -> pl.Expr:
     """Refer to the column of exactly this name, be it "*" or "^a.*$"."""
+    if isinstance(name, Computed):
+        return name.expr.alias(str(name))
     return cs.by_name(name).as_expr()
 
 
 def read(frame: AnyFrame, names: Iterable[str]) -> Data:
     """Read some columns now, collecting only those from a lazy frame."""
     names = list(dict.fromkeys(names))
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.select(cs.by_name(names)).collect()
-    return {name: frame.get_column(name).alias("") for name in names}
+    if isinstance(frame, pl.LazyFrame) or any(isinstance(n, Computed) for n in names):
+        return _by_name(names, _selected(frame.lazy(), names).collect())
+    return _by_name(names, map(frame.get_column, names))
+
+
+def _selected(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    return frame.select(col(name).alias(f"_{i}") for i, name in enumerate(names))
+
+
+def _by_name(names: Sequence[str], columns: Iterable[pl.Series]) -> Data:
+    return {n: column.alias("") for n, column in zip(names, columns, strict=True)}
 
 
 def collected(frame: AnyFrame) -> pl.DataFrame:
@@ -39,7 +100,7 @@ def collected(frame: AnyFrame) -> pl.DataFrame:
     return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
 
 
-def like(frame: Frame, result: pl.DataFrame) -> Frame:
+def match_laziness(frame: Frame, result: pl.DataFrame) -> Frame:
     """Make a finished result lazy if `frame` is: for searches and training."""
     return result.lazy() if isinstance(frame, pl.LazyFrame) else result
 
@@ -64,7 +125,7 @@ def add_columns(
         return frame.with_columns(made) if replaces else frame.hstack(made)
 
     def made_from(batch: Sequence[pl.Series]) -> Sequence[pl.Series]:
-        return compute({n: s.alias("") for n, s in zip(names, batch, strict=True)})
+        return compute(_by_name(names, batch))
 
     mapped = partial(pl.map_batches, list(map(col, names)), is_elementwise=rowwise)
     if len(outputs) == 1:
@@ -96,10 +157,7 @@ def keep_rows(
 ) -> Frame:
     """Keep the rows for which `compute` gives True."""
     if isinstance(frame, pl.DataFrame):
-        keep = compute(read(frame, inputs))
-        if frame.height <= 10_000 and frame.width <= 16:  # planning would cost the most
-            return pl.DataFrame({column.name: column.filter(keep) for column in frame})
-        return frame.filter(keep)
+        return frame.filter(compute(read(frame, inputs)))
     spare = spare_name(frame.collect_schema())
     marked = add_columns(
         frame, inputs, lambda d: [compute(d)], {spare: pl.Boolean}, rowwise=rowwise
@@ -117,8 +175,9 @@ def summarise(
     names = list(dict.fromkeys(inputs))
     if isinstance(frame, pl.DataFrame):
         return compute(read(frame, names))
+    plain = {str(name): dtype for name, dtype in schema.items()}
     return rebuild(
-        frame.select(cs.by_name(names)), lambda df: compute(read(df, names)), schema
+        _selected(frame, names), lambda df: compute(_by_name(names, df)), plain
     )
 
 
@@ -137,3 +196,6 @@ def spare_name(names: Iterable[str]) -> str:
     while name in used:
         name += "_"
     return name
+
+
+like = match_laziness  # SHIM

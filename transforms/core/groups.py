@@ -1,4 +1,4 @@
-"""Number the groups of `by=`, and list each group's rows."""
+"""Factorise the keys of `by=` into group numbers, and list each group's rows."""
 
 import contextlib
 import functools
@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Codes, Flags, Ints, frozen
-from tidyverbs.core.kernels import kernel
-from tidyverbs.core.numbering import NO_NULLS, Numbering, Words
+from tidyverbs.core.kernels import counting_sort
+from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
+from tidyverbs.core.kernels.factorize import NO_NULLS, Factorizer, Words, recode
 from tidyverbs.core.threads import in_blocks, in_parallel, thread_count
 
 _BLOCK = 1 << 17
@@ -43,11 +43,16 @@ def rows_by_group(groups: Groups) -> tuple[Ints, Ints]:
     ids, count = groups.ids, len(groups.firsts)
     parts = _parts(len(ids), least=4 * count)
     cursors = np.zeros((len(parts), count), np.int64)
-    _in_rounds(lambda p, block: _tally(ids[block], cursors[p]), parts)
+    _in_rounds(lambda p, block: counting_sort.count(ids[block], cursors[p]), parts)
     rows, starts = np.empty(len(ids), np.int64), np.empty(count + 1, np.int64)
-    _allot(cursors, starts)
-    _in_rounds(lambda p, block: _deal(ids[block], block.start, cursors[p], rows), parts)
-    return frozen(rows), frozen(starts)
+    counting_sort.prefix_sum(cursors, starts)
+    _in_rounds(
+        lambda p, block: counting_sort.scatter(
+            ids[block], block.start, cursors[p], rows
+        ),
+        parts,
+    )
+    return readonly(rows), readonly(starts)
 
 
 def _of_key(key: pl.Series) -> Groups:
@@ -102,25 +107,25 @@ def _integer_words(key: pl.Series) -> tuple[Words, Flags]:
 
 
 def _nulls(key: pl.Series) -> Flags:
-    return frozen(key.is_null().to_numpy()) if key.has_nulls() else NO_NULLS
+    return readonly(key.is_null().to_numpy()) if key.has_nulls() else NO_NULLS
 
 
 def _numbered(count: int, words: Callable[[slice], tuple[Words, Flags]]) -> Groups:
     """Number a part of the rows on each thread, then merge the parts in order."""
     ids, parts = np.empty(count, np.int32), _parts(count)
-    numberings = [Numbering() for _ in parts]
+    tables = [Factorizer() for _ in parts]
     _in_rounds(
-        lambda p, block: numberings[p].add(*words(block), block.start, ids[block]),
+        lambda p, block: tables[p].add(*words(block), block.start, ids[block]),
         parts,
     )
-    whole, *later = numberings
-    for part, numbering in zip(parts[1:], later, strict=True):
-        _renumber(ids[part], whole.absorb(numbering))
-    return Groups(frozen(ids), frozen(whole.firsts.copy()))
+    whole, *later = tables
+    for part, table in zip(parts[1:], later, strict=True):
+        _renumber(ids[part], whole.merge(table))
+    return Groups(readonly(ids), readonly(whole.firsts.copy()))
 
 
 def _renumber(ids: Codes, numbers: Codes) -> None:
-    in_blocks(lambda a, b: _look_up(ids[a:b], numbers), len(ids), 4 * _BLOCK)
+    in_blocks(lambda a, b: recode(ids[a:b], numbers), len(ids), 4 * _BLOCK)
 
 
 def _parts(rows: int, least: int = 0) -> list[slice]:
@@ -144,34 +149,3 @@ def _in_rounds(work: Callable[[int, slice], None], parts: list[slice]) -> None:
 
     for done in range(0, max(part.stop - part.start for part in parts), _ROUND):
         in_parallel(functools.partial(advance, done), range(len(parts)))
-
-
-@kernel
-def _look_up(ids: Codes, numbers: Codes) -> None:
-    for row in range(len(ids)):
-        ids[row] = numbers[np.uint32(ids[row])]
-
-
-@kernel
-def _tally(ids: Codes, counts: Ints) -> None:
-    for row in range(len(ids)):
-        counts[np.uint32(ids[row])] += 1
-
-
-@kernel
-def _allot(cursors: Ints, starts: Ints) -> None:
-    """Turn each part's count of each group into the place where its rows begin."""
-    place = 0
-    for group in range(cursors.shape[1]):
-        starts[group] = place
-        for part in range(cursors.shape[0]):
-            cursors[part, group], place = place, place + cursors[part, group]
-    starts[-1] = place
-
-
-@kernel
-def _deal(ids: Codes, first_row: int, cursors: Ints, rows: Ints) -> None:
-    for row in range(len(ids)):
-        group = np.uint32(ids[row])
-        place = cursors[group]
-        rows[np.uint64(place)], cursors[group] = first_row + row, place + 1

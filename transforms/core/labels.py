@@ -1,14 +1,12 @@
 """Class labels of any type as the codes 0, 1, 2, ... that kernels take."""
 
-import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Codes, frozen
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.frames import Data
+from tidyverbs.core.kernels.arrays import Codes, readonly
 
-_PLAIN = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8, pl.Boolean)
-_MOST_FRACTIONS = 20
+_MAX_FRACTIONS = 20
 
 
 def class_codes(
@@ -18,10 +16,6 @@ def class_codes(
     labels = data[name]
     if labels.dtype == pl.Object:
         raise check.type_error(f'`{arg}` "{name}" holds Python objects, not classes.')
-    if len(labels) <= 2_000 and labels.dtype in _PLAIN and not labels.has_nulls():
-        # On so few rows, planning Polars' queries would cost the most.
-        found, places = np.unique(labels.to_numpy(), return_inverse=True)
-        return frozen(places.astype(np.int32)), pl.Series(found)
     missing = labels.is_null()
     if labels.dtype.is_float():
         missing = missing | labels.is_nan().fill_null(True)
@@ -31,7 +25,7 @@ def class_codes(
             "Drop or fill such rows."
         )
     classes = labels.unique().sort()
-    if len(classes) > _MOST_FRACTIONS and _has_fractions(classes):
+    if len(classes) > _MAX_FRACTIONS and _has_fractions(classes):
         raise check.error(
             f'`{arg}` must be classes, but "{name}" looks like a measurement: it has '
             f"{len(classes):,} values, with fractions. Cut it into classes, or cast it "
@@ -41,7 +35,7 @@ def class_codes(
         codes = classes.search_sorted(labels)
     else:  # ranking sorts every row, but takes any type
         codes = labels.rank("dense") - 1
-    return frozen(codes.cast(pl.Int32).to_numpy()), classes
+    return readonly(codes.cast(pl.Int32).to_numpy()), classes
 
 
 def _has_fractions(values: pl.Series) -> bool:

@@ -189,3 +189,4 @@ overload(lesser, min)
 overload(greater, max)
 overload(_bits("<"), operator.lt, result=types.int64)
 overload(_bits("!="), operator.ne, result=types.int64)
+# SHIM

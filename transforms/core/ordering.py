@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Flags, Ints, floats, frozen
+from tidyverbs.core.arrays import floats
 from tidyverbs.core.groups import Groups, group_ids, rows_by_group
-from tidyverbs.core.moves import gather
+from tidyverbs.core.kernels.arrays import Flags, Ints, readonly
+from tidyverbs.core.kernels.permute import gather
 from tidyverbs.core.threads import in_blocks, in_parallel
 
 BLOCK = 1 << 18
@@ -48,7 +49,7 @@ class Order(NamedTuple):
         starts = self.starts[first - 1 : last + 1] - start
         starts[0], starts[-1] = 0, stop - start
         rows = None if self.rows is None else self.rows[start:stop]
-        return Order(frozen(starts), rows, self.times[start:stop])
+        return Order(readonly(starts), rows, self.times[start:stop])
 
     def after_previous(self, relation: np.ufunc) -> Flags:
         """Flag the places whose time has this relation to the one before it."""
@@ -87,12 +88,12 @@ def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
         return Order(starts, rows, np.empty(0, np.int64))
     if rows is not None:
         times = _take(times, rows, count // (len(starts) - 1))
-    order = Order(starts, rows, frozen(times))
+    order = Order(starts, rows, readonly(times))
     if not order.after_previous(np.less).any():
         return order
     rows, times = np.empty(count, np.int64), np.empty(count, np.int64)
     _sort(order, rows, times)
-    return Order(starts, frozen(rows), frozen(times))
+    return Order(starts, readonly(rows), readonly(times))
 
 
 def _take(values: Ints, rows: Ints, lane: int = 0) -> Ints:
@@ -148,7 +149,7 @@ def _by_era(series: Order, start: int) -> Order:
         eras[first:stop] = table.take(spans(times[first:stop]))
 
     in_blocks(number, count, BLOCK)
-    moves, starts = rows_by_group(Groups(frozen(eras), np.empty(last + 2, np.int64)))
+    moves, starts = rows_by_group(Groups(readonly(eras), np.empty(last + 2, np.int64)))
     return Order(
         np.unique(starts), _moved_rows(series, start, moves), _take(times, moves)
     )

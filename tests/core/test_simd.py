@@ -1,0 +1,69 @@
+"""Each vector instruction against NumPy."""
+
+import numba
+import numpy as np
+import pytest
+
+from tidyverbs.core.kernels import simd
+from tidyverbs.core.kernels.arrays import aligned_zeros
+from tidyverbs.core.kernels.counting_sort import destinations
+from tidyverbs.core.kernels.dot_products import tile_dots
+from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
+
+load, load_slice = simd.loader(8), simd.slice_loader(8)
+splat, view, dots = simd.splatter(8), simd.viewer(8), tile_dots(32)
+rng = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_arithmetic_and_reductions(dtype):
+    @numba.njit
+    def work(x, out):
+        a, b = load(x, 0), load(x, 1)
+        simd.store(out, 0, simd.where(a < b, simd.sqrt(a), 2 * b - a / b))
+        simd.store(out, 1, simd.above(a, b) + min(a, b))
+        return simd.reduce_sum(a), simd.reduce_min(a), simd.reduce_max(a)
+
+    a, b = x = rng.random((2, 8), dtype)
+    out = np.empty_like(x)
+    assert work(x, out) == pytest.approx((a.sum(), a.min(), a.max()))
+    expected = np.where(a < b, a**0.5, 2 * b - a / b), (a > b) + np.minimum(a, b)
+    np.testing.assert_allclose(out, expected, rtol=1e-5)
+
+
+def test_slices_and_views_follow_the_arrays_strides():
+    @numba.njit
+    def work(wide, cube, counts):
+        simd.store_slice(wide, 0, 1, load_slice(wide, 2, 3) + view(cube)[1, 2])
+        simd.store(counts, 1, load(counts, 0) + splat(5))
+
+    wide, cube = rng.random((3, 20))[:, :12], rng.random((2, 3, 8))
+    counts, expected = np.arange(16, dtype=np.int32), wide[2, 3:11] + cube[1, 2]
+    work(wide, cube, counts)
+    assert wide[0, 1:9].tolist() == expected.tolist()
+    assert counts[8:].tolist() == list(range(5, 13))
+
+
+def test_dot_products_of_a_tile():
+    @numba.njit
+    def work(tile, points, out):
+        for row, sums in enumerate(dots(tile, points[0], points[1], points[2])):
+            simd.store(out, row, sums)
+
+    tile, points = rng.random((7, 32), np.float32), rng.random((3, 7), np.float32)
+    out = aligned_zeros(3, 32, dtype=np.float32)
+    work(tile, points, out)
+    np.testing.assert_allclose(out, points @ tile, rtol=1e-5)
+    assert out.ctypes.data % 64 == 0
+
+
+def test_bit_counts():
+    work = numba.njit(lambda bits: (popcount(bits), trailing_zeros(bits)))
+    assert work(np.uint64(2**63 + 0b10100)) == (3, 2)
+
+
+def test_destinations_invert_a_stable_sort():
+    ids = rng.integers(0, 5, 100, np.int32)
+    places, starts = destinations(ids, 6)
+    assert places.argsort().tolist() == ids.argsort(kind="stable").tolist()
+    assert np.diff(starts).tolist() == np.bincount(ids, minlength=6).tolist()

@@ -1,0 +1,106 @@
+"""Just-in-time compilation with numba: the decorators, and their cache.
+
+Kernels release the GIL and are spread over threads by `core.threads`. numba's own
+`parallel=True` is never used: it aborts the process under Polars' streaming threads.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "tidyverbs cannot run with NUMBA_DISABLE_JIT set: its kernels use vector "
+        "instructions that exist only in compiled code. Unset it."
+    )
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Jit:
+    """A decorator that compiles on first use. Arithmetic is strict IEEE by default."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = options
+
+    def __call__(self, function: Function) -> Function:
+        compiled = numba.njit(
+            nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self._options
+        )(function)
+        # With nowhere to write a cache, each process compiles for itself.
+        with contextlib.suppress(RuntimeError):
+            compiled._cache = _Cache(function)
+        return cast(Function, compiled)
+
+    @property
+    def fused(self) -> "Jit":
+        """The same, with fused multiply-add. Sums keep their order."""
+        return Jit(**self._options, fastmath={"contract"})
+
+    @property
+    def reassociated(self) -> "Jit":
+        """The same, free to reorder sums so that they vectorise. NaN stays NaN."""
+        return Jit(**self._options, fastmath={"contract", "reassoc"})
+
+
+kernel = Jit()
+"""Compile a function that Python calls."""
+
+no_alloc_kernel = Jit(_nrt=False)
+"""Compile one that is given all its arrays, and allocates none.
+
+It can do without reference counts, which threads would contend for at every call.
+"""
+
+inner = Jit(_nrt=False, no_cpython_wrapper=True)
+"""Compile, in less time, a function that allocates nothing and only kernels call."""
+
+inlined = Jit(_nrt=False, no_cpython_wrapper=True, forceinline=True)
+"""As `inner`, for a few lines that belong in their caller's body."""
+
+single_use = Jit(_nrt=False, no_cpython_wrapper=True, inline="always")
+"""As `inlined`, for a function with one caller: the two compile as one, and sooner."""
+
+non_literal = cast(Callable[[int], int], np.int64)
+"""Wrap a constant argument, for which numba would compile the callee once more."""
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, where a damaged file or a full disk only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # numba notices a change to a kernel's own file, but not to a kernel that it
+        # calls. It names the cache after the function, so the name carries the rest.
+        name, folder = function.__qualname__, Path(function.__code__.co_filename).parent
+        function.__qualname__ = f"{name}-{_fingerprint(folder)}"
+        try:
+            super().__init__(function)
+        finally:
+            function.__qualname__ = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, result)
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    """Hash all the source that a kernel can draw on: its own folder, and this one."""
+    files = sorted({*folder.rglob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]

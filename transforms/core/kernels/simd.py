@@ -1,0 +1,149 @@
+"""SIMD for kernels: loads, stores and functions. `vectors` has the operators.
+
+A vector's width is fixed when a kernel compiles, so whatever makes a vector comes from
+a factory: `load = loader(8)`. Loads and stores check no bounds.
+"""
+
+import functools
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic
+
+from tidyverbs.core.kernels import vectors
+from tidyverbs.core.kernels.intrinsics import ArrayValue, Emit, call_llvm, instruction
+from tidyverbs.core.kernels.vectors import VectorType
+
+Vector: TypeAlias = Any
+VectorArray: TypeAlias = Any
+
+_HOST = config.CPU_FEATURES is None
+_FEATURES = codegen.get_host_cpu_features() if _HOST else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+
+_ROW = (types.Array, types.Integer)
+_SLICE = (*_ROW, types.Integer)
+
+
+@functools.cache
+def loader(width: int) -> Emit:
+    """Make `load(array, i)`, for the i-th `width` values of a contiguous array."""
+
+    @instruction(lambda array, _: VectorType(array.dtype, width), *_ROW)
+    def load(builder: Any, array: ArrayValue, row: Any) -> Any:
+        kind = VectorType(array.dtype, width)
+        return array.load(kind, builder.mul(row, row.type(width)))
+
+    return load
+
+
+@instruction(types.none, *_ROW, VectorType)
+def store(builder: Any, array: ArrayValue, row: Any, vector: Any) -> None:
+    """Write a vector where `load(array, row)` would read it."""
+    kind = VectorType(array.dtype, vector.type.count)
+    array.store(kind, vector, builder.mul(row, row.type(kind.width)))
+
+
+@functools.cache
+def slice_loader(width: int) -> Emit:
+    """Make `load(array, row, start)`, for `array[row, start : start + width]`."""
+
+    @instruction(lambda array, *_: VectorType(array.dtype, width), *_SLICE)
+    def load(builder: Any, array: ArrayValue, row: Any, start: Any) -> Any:
+        return array.load(VectorType(array.dtype, width), start, array.row_offset(row))
+
+    return load
+
+
+@instruction(types.none, *_SLICE, VectorType)
+def store_slice(
+    builder: Any, array: ArrayValue, row: Any, start: Any, vector: Any
+) -> None:
+    """Write a vector to `array[row, start:]`."""
+    kind = VectorType(array.dtype, vector.type.count)
+    array.store(kind, vector, start, array.row_offset(row))
+
+
+@functools.cache
+def splatter(width: int) -> Emit:
+    """Make `splat(number)`, which fills a vector of float32, or of int32."""
+
+    def result(kind: Any) -> VectorType:
+        is_float = isinstance(kind, types.Float)
+        return VectorType(types.float32 if is_float else types.int32, width)
+
+    @instruction(result, types.Number)
+    def splat(builder: Any, value: Any) -> Any:
+        if vectors.is_integer(value):
+            return vectors.splat(builder, builder.trunc(value, ir.IntType(32)), width)
+        return vectors.splat(builder, builder.fptrunc(value, ir.FloatType()), width)
+
+    return splat
+
+
+@functools.cache
+def viewer(width: int) -> Emit:
+    """Make `view(array)`, which sees a contiguous array's last axis as one vector."""
+
+    def view(_: Any, array: Any) -> Any:
+        vector = VectorType(array.dtype, width)
+        kind = types.Array(
+            vector, array.ndim - 1, "C", not array.mutable, aligned=False
+        )
+
+        def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            source = context.make_array(array)(context, builder, values[0])
+            result = context.make_array(kind)(context, builder)
+            size = width * array.dtype.bitwidth // 8
+            context.populate_array(
+                result,
+                data=builder.bitcast(source.data, result.data.type),
+                shape=cgutils.unpack_tuple(builder, source.shape)[:-1],
+                strides=cgutils.unpack_tuple(builder, source.strides)[:-1],
+                itemsize=context.get_constant(types.intp, size),
+                meminfo=None,
+            )
+            return result._getvalue()
+
+        return kind(array), lower
+
+    return intrinsic(view)  # type: ignore[no-any-return]
+
+
+@instruction(lambda _, a, b: a, types.Integer, VectorType, VectorType)
+def where(builder: Any, bits: Any, a: Any, b: Any) -> Any:
+    """Take `a` in the lanes whose bit is set, and `b` in the others."""
+    narrow = builder.trunc(bits, ir.IntType(a.type.count))
+    flags = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), a.type.count))
+    return builder.select(flags, a, b)
+
+
+def above(a: Vector, b: Vector) -> Vector:
+    """Give 1.0 in each lane where `a > b`, and otherwise 0.0."""
+
+
+vectors.overload(
+    lambda do, a, b: do.uitofp(vectors.compare(do, ">", a, b), a.type), above
+)
+
+
+@instruction(lambda vector: vector, VectorType)
+def sqrt(builder: Any, vector: Any) -> Any:
+    """Take each lane's square root."""
+    name = f"llvm.sqrt.v{vector.type.count}{vector.type.element.intrinsic_name}"
+    return call_llvm(builder, name, vector.type, vector)
+
+
+def _reduction(combine: Emit) -> Emit:
+    @instruction(lambda vector: vector.dtype, VectorType)
+    def reduce(builder: Any, vector: Any) -> Any:
+        return vectors.reduce(combine, builder, vector)
+
+    return reduce
+
+
+reduce_sum = _reduction(vectors.add)
+reduce_min = _reduction(vectors.minimum)
+reduce_max = _reduction(vectors.maximum)
