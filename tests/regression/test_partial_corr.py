@@ -112,6 +112,13 @@ def test_the_interval_is_fishers(confidence):
     assert np.arctanh(high) - np.arctanh(r) == pytest.approx(1.959964 / (8 - 4) ** 0.5)
 
 
+def test_spearmans_interval_has_bonett_and_wrights_variance():
+    result = pair(TABLE, on="z", method="spearman")
+    r, high = result.select("estimate", "conf_high").row(0)
+    margin = 1.959964 * ((1 + r**2 / 2) / (8 - 4)) ** 0.5
+    assert np.arctanh(high) - np.arctanh(r) == pytest.approx(margin)
+
+
 @pytest.mark.usefixtures("any_blocks")
 @pytest.mark.parametrize("given_others", [False, True])
 @pytest.mark.parametrize("method", ["pearson", "spearman"])

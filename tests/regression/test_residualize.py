@@ -157,8 +157,15 @@ def test_selectors_leave_each_other_their_columns():
 def test_a_number_that_cannot_be_squared_is_refused(name, options, value):
     frame = random_frame(600, g=2, h=2)
     frame[500, name] = value
-    with pytest.raises(ValueError, match=f'residualize: "{name}" holds an infinity'):
+    with pytest.raises(ValueError, match=f'residualize: "{name}" holds .* in row 500'):
         residuals(frame, on=["b", "a", "c"], **options)
+
+
+def test_an_infinity_is_shown_with_its_group_unless_its_row_is_left_out(make_frame):
+    x, y = [np.inf, 2, 4, 5, 1, -np.inf, 3], [None, 1, 2, 3, 4, 5, 6]
+    frame = make_frame(day=["Mon"] * 4 + ["Tue"] * 3, x=np.array(x), y=y)
+    with pytest.raises(ValueError, match='infinity in row 5, where "day" is Tue'):
+        residuals(frame, on="x", by="day")
 
 
 def test_a_column_too_small_to_square_is_not_taken_for_a_constant():

@@ -40,12 +40,23 @@ TIES = {
 }
 
 
-@pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
 @pytest.mark.parametrize("tie", TIES.values(), ids=TIES)
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64], ids=str)
 @pytest.mark.parametrize("options", [{}, {"factors": "g"}, {"by": "g"}], ids=str)
-def test_a_control_stays_redundant_after_rounding(journey, tie, options):
+def test_the_rounding_of_its_type_leaves_a_control_redundant(tie, dtype, options):
     frame = random_frame(300, g=3).with_columns(**tie)
+    assert_c_is_redundant(frame.cast(dict.fromkeys("abc", dtype)), **options)
+
+
+@pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
+@pytest.mark.parametrize("options", [{}, {"factors": "g"}, {"by": "g"}], ids=str)
+def test_a_tolerance_drops_a_total_that_was_rounded_on_its_way(journey, options):
+    frame = random_frame(300, g=3).with_columns(c=A + B)
     frame = frame.with_columns(journey(frame.select("a", "b", "c")))
+    assert_c_is_redundant(frame, tolerance=1e-7, **options)
+
+
+def assert_c_is_redundant(frame, **options):
     found = frame.pipe(tv.partial_corr, ["x", "y"], on=["a", "b", "c"], **options)
     expected = frame.pipe(tv.partial_corr, ["x", "y"], on=["a", "b"], **options)
     assert found["df"].to_list() == expected["df"].to_list()
@@ -53,6 +64,58 @@ def test_a_control_stays_redundant_after_rounding(journey, tie, options):
 
     nothing_left = frame.pipe(tv.partial_corr, ["c", "y"], on=["a", "b"], **options)
     assert nothing_left["estimate"].is_null().all()
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda f, **k: tv.residualize(f, "y", **k)["y_resid"],
+        lambda f, **k: tv.regression_terms(f, "y", **k)["estimate"][:3],
+        lambda f, **k: tv.regression_summary(f, "y", **k).row(0)[:4],
+        lambda f, **k: tv.plot_partial(f, ["x", "y"], **k).data[0].y,
+        lambda f, **k: tv.Residualizer(**k).fit_transform(f)[:, 1],
+    ],
+)
+def test_only_a_tolerance_drops_a_rounded_total(fit):
+    frame = random_frame(50).with_columns(c=(A + B).round(8))
+    parts = fit(frame, on=["a", "b"])
+    assert np.allclose(fit(frame, on=["a", "b", "c"], tolerance=1e-7), parts)
+    assert not np.allclose(fit(frame, on=["a", "b", "c"]), parts)
+
+
+def test_a_tolerance_hides_no_misfit():
+    frame = random_frame(50).with_columns(y=A + 1e-9 * B)
+    assert frame.pipe(tv.regression_summary, "y", on="a", tolerance=0.1)["sigma"][0] > 0
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Decimal(18, 2)], ids=str)
+def test_an_ask_price_is_kept_beside_its_bid(dtype):
+    cents = random_frame(2_000, bid=200_000, gap=2).with_columns(
+        pl.col("x", "y") + 20 * pl.col("gap"), pl.col("bid") + 1_400_000
+    )
+    cents = cents.with_columns(ask=pl.col("bid") + pl.col("gap") + 1)
+    dollars = cents.with_columns(pl.col("bid", "ask").cast(dtype) / 100)
+    found = dollars.pipe(tv.partial_corr, ["x", "y"], on=["bid", "ask"])
+    expected = cents.pipe(tv.partial_corr, ["x", "y"], on=["bid", "gap"])
+    assert_close(found["estimate"], expected["estimate"], atol=1e-7)
+
+
+def test_the_cube_of_a_quarterly_trend_is_kept():
+    powers = {f"t{k}": np.arange(2010, 2020, 0.25) ** k for k in range(1, 4)}
+    frame = random_frame(40).with_columns(**powers)
+    assert frame.pipe(tv.regression_summary, "y", on=list(powers))["df"].item() == 36
+
+
+@pytest.mark.parametrize("factors", [[], ["g"]], ids=str)
+def test_a_float32_control_far_from_zero_keeps_its_slope_and_its_error(factors):
+    far = random_frame(500, g=3).with_columns((A / A.std() + 1e7).cast(pl.Float32))
+    far = far.with_columns(y=2 * (A.cast(pl.Float64) - 1e7) + B / 100)
+    near = far.with_columns(A.cast(pl.Float64) - 1e7)
+    ours, right = (
+        frame.pipe(tv.regression_terms, "y", on="a", factors=factors).row(1)
+        for frame in (far, near)
+    )
+    assert ours == pytest.approx(right)
 
 
 @pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
@@ -97,13 +160,6 @@ def test_a_difference_of_a_few_last_digits_is_real(largest, unit):
     assert_close(found, expected, atol=1e-4)
     pairs = [frame.pipe(tv.partial_corr, [x, "y"], on="a")["estimate"] for x in "bc"]
     assert_close(*pairs, atol=1e-4)
-
-
-def test_one_huge_value_does_not_make_fixed_decimals_seem_coarse():
-    frame = random_frame(1_000).with_columns((A + 5).round(6))
-    frame[1, "a"] = 12_345_678.123456
-    frame = frame.with_columns(c=(A + 1e-4 * B).round(6))
-    assert frame.pipe(tv.regression_summary, "y", on=["a", "c"])["df"].item() == 997
 
 
 def test_a_misfit_finer_than_the_digits_of_an_exact_control_is_reported():

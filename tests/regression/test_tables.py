@@ -100,6 +100,25 @@ def test_absorbing_lists_only_the_slopes_and_leaves_them_as_they_were():
     assert_frame_equal(absorbed, listed[1:3], rel_tol=1e-10)
 
 
+@pytest.mark.parametrize("absorb", [False, True])
+def test_a_control_that_a_factor_determines_has_no_estimate(absorb):
+    frame = random_frame(40, year=4).with_columns(post=pl.col("year") > 1)
+    options = {"factors": "year", "absorb": absorb}
+    terms = frame.pipe(tv.regression_terms, "y", on=["post", "a"], **options)
+    assert terms.filter(term="post")["estimate"].item() is None
+    without = frame.pipe(tv.regression_terms, "y", on="a", **options)
+    assert_frame_equal(terms.drop_nulls(), without)
+
+
+@pytest.mark.parametrize("factors", [["f"], ["f", "h"]], ids=str)
+def test_a_factor_loses_no_digit_to_an_offset(factors):
+    far = random_frame(200, f=9, h=3).with_columns(pl.col("y", "a") + 1e12)
+    near = far.with_columns(pl.col("y", "a") - 1e12)
+    for verb, rows in (tv.regression_summary, 0), (tv.regression_terms, slice(1, None)):
+        ours, right = (f.pipe(verb, "y", on="a", factors=factors) for f in (far, near))
+        assert_frame_equal(ours[rows], right[rows], rel_tol=1e-10, abs_tol=0)
+
+
 def test_too_many_levels_to_list_point_to_absorbing():
     frame = random_frame(2_002).with_row_index("f")
     with pytest.raises(ValueError, match=r'"f", whose 2,002 levels .* `absorb=True`'):

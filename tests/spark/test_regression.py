@@ -71,13 +71,14 @@ def test_correlations_equal_those_of_polars(spark, options):
 
 
 @pytest.mark.parametrize("factors", [[], ["side"]], ids=["alone", "with a factor"])
-def test_a_total_that_was_rounded_with_its_parts_is_redundant(spark, factors):
+def test_a_tolerance_drops_a_total_that_was_rounded(spark, factors):
     a, b, y, v = np.random.default_rng(0).normal(size=(4, 60))
     controls = pl.DataFrame({"a": a, "b": b, "total": a + b}).cast(pl.Float32)
     rows = controls.cast(pl.Float64).with_columns(
         id=np.arange(60), y=y, v=v, side=a > 0
     )
     frame, options = to_spark(spark, rows), {"on": controls.columns, "factors": factors}
+    options["tolerance"] = 1e-7
 
     design = rows.select("a", "b", *factors, one=1).to_numpy().astype(float)
     left = y - design @ np.linalg.lstsq(design, y)[0]

@@ -11,8 +11,8 @@ from tidyverbs.core.threads import in_parallel
 from tidyverbs.regression.factors import Factors
 from tidyverbs.regression.solutions import Absorbed
 
-_MASS, _TOTAL, _BETWEEN, _WITHIN = range(4)
-"""A group's moments: its weight, its sum, and its squares between and within levels."""
+_MASS, _MEAN, _BETWEEN, _WITHIN, _ORIGIN = range(5)
+"""A group's moments: those of `Absorbed`, and the value that the mean is taken from."""
 
 
 class Step(NamedTuple):
@@ -29,7 +29,7 @@ class Absorption:
         first, others, weights = factors.first, factors.others, factors.weights
         left = np.empty((len(columns), len(weights)))
         centres = np.empty((len(columns), len(first.mass), 2))
-        moments = np.zeros((len(columns), first.groups, 4))
+        moments = np.zeros((len(columns), first.groups, 5))
         sums = [np.zeros((len(columns), len(factor.mass))) for factor in others]
 
         def centre(j: int) -> None:
@@ -87,15 +87,10 @@ def is_left(probe: Floats) -> Flags:
 
 def _account(factors: Factors, moments: Floats) -> Absorbed:
     """Put together each group's sums of squares, from (columns, groups, moments)."""
-    mass, total, between, within = moments.T
-    # Long plain sums drift, and an iteration stops a little short.
-    drift = 1e-11 + len(factors.weights) * np.finfo(float).eps / 4
-    roots = np.zeros((3, len(mass), 1 + len(moments)))
+    mass, mean, between, within, origin = np.pad(moments.T, ((0, 0), (0, 0), (1, 0)))
     with np.errstate(all="ignore"):  # an infinity is reported when the fit is solved
-        offset = np.where(mass > 0, total * (total / mass), 0.0)
-        squares = drift**2 * within, within + between, within + between + offset
-        roots[:, :, 1:] = np.sqrt(squares)
-    return Absorbed(np.maximum(factors.rank - 1, 0), *roots)
+        mean += origin
+    return Absorbed(np.maximum(factors.rank - 1, 0), mass, mean, between, within)
 
 
 @bare_kernel
@@ -140,16 +135,18 @@ def _centre(
 
 @inner
 def _add_between(centres: Floats, mass: Floats, owners: Codes, moments: Floats) -> None:
+    """Sum the squares between levels, by Welford's update about one of their values."""
     for level in range(len(mass)):
         if mass[level] > 0:
-            group, mean = owners[level], centres[level, 0] + centres[level, 1]
+            group, before = owners[level], moments[owners[level], _MASS]
+            if before == 0:
+                moments[group, _ORIGIN] = centres[level, 0]
+            mean = centres[level, 0] - moments[group, _ORIGIN] + centres[level, 1]
+            gap = mean - moments[group, _MEAN]
             moments[group, _MASS] += mass[level]
-            moments[group, _TOTAL] += mass[level] * mean
-    for level in range(len(mass)):
-        if mass[level] > 0:
-            group, mean = owners[level], centres[level, 0] + centres[level, 1]
-            mean -= moments[group, _TOTAL] / moments[group, _MASS]
-            moments[group, _BETWEEN] += mass[level] * mean * mean
+            shift = gap * (mass[level] / moments[group, _MASS])
+            moments[group, _MEAN] += shift
+            moments[group, _BETWEEN] += before * gap * shift
 
 
 @bare_kernel

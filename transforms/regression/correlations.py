@@ -40,6 +40,7 @@ def partial_corr(
     method: str = "pearson",
     given_others: bool = False,
     confidence: float = 0.95,
+    tolerance: float = 0.0,
 ) -> Frame:
     """Correlate each pair of columns, once the controls are taken out of both.
 
@@ -62,7 +63,10 @@ def partial_corr(
     given_others
         Control each pair for all the rest of `columns` too.
     confidence
-        The level of the interval.
+        The level of the interval. Spearman's has Bonett and Wright's variance.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
 
     Examples
     --------
@@ -72,7 +76,9 @@ def partial_corr(
     ('a', 'b', 0.919145, 0.257762, 1)
     """
     check = FrameChecks("partial_corr", frame)
-    model = Model.checked(check, "columns", columns, on=on, factors=factors, by=by)
+    model = Model.checked(
+        check, "columns", columns, on=on, factors=factors, by=by, tolerance=tolerance
+    )
     plan = Plan.checked(model, method, given_others, confidence)
     return summarise(frame, model.inputs, plan.compute, model.schema(SCHEMA))
 
@@ -166,7 +172,8 @@ class Plan(NamedTuple):
         )
         with np.errstate(all="ignore"):
             t = r * np.sqrt(df / ((1 - r) * (1 + r)))
-            error = np.where(df > 1, 1 / np.sqrt(df - 1), np.nan)
+            variance = (1 + r**2 / 2 if self.ranked else 1) / (df - 1)
+            error = np.sqrt(np.where(df > 1, variance, np.nan))
             z, margin = np.arctanh(r), ndtri((1 + self.confidence) / 2) * error
         interval = np.tanh(z - margin), np.tanh(z + margin)
         columns = x, y, r, n, df, t, two_sided(t, df), *interval

@@ -23,13 +23,14 @@ class Dummies(NamedTuple):
 
 
 def with_dummies(table: Table) -> tuple[Table, Dummies]:
-    """Turn the factors into controls. Each group has its own levels and baseline."""
+    """Make factors the first controls. Each group has its own levels and baseline."""
     model, data = table.model, dict(table.data)
     used = complete(data, [*model.targets, *model.on, *model.factors])
     if table.weights is not None:
         used &= window(table.weights) > 0
     ids = 0 if table.groups is None else pl.Series(table.groups.ids)
-    on, listed = list(model.on), []
+    on: list[str] = []
+    listed = []
     prefix = "_" * max(map(len, data))  # too long to be taken
 
     for number, factor in enumerate(model.factors):
@@ -40,7 +41,7 @@ def with_dummies(table: Table) -> tuple[Table, Dummies]:
         rank = pl.when("used").then("level").rank("dense").cast(pl.Int64)
         rows = rows.with_columns(rank=rank.over("group") if model.by else rank)
         ranks = range(1 + baseline, 1 + rows.select(pl.max("rank").fill_null(0)).item())
-        if len(on) + len(ranks) > MAX_COLUMNS:
+        if len(model.on) + len(on) + len(ranks) > MAX_COLUMNS:
             raise model.check.error(
                 f'`factors` names "{factor}", whose {ranks.stop - 1:,} levels take the '
                 f"fit past {MAX_COLUMNS:,} terms. Pass `absorb=True` to control for "
@@ -62,4 +63,6 @@ def with_dummies(table: Table) -> tuple[Table, Dummies]:
     types = {name: series.dtype for name, series in data.items()}
     groups, columns, terms = pl.concat(listed)
     dummies = Dummies(groups.to_numpy(), columns.to_numpy(), terms)
-    return Table(replace(model, types=types, on=on, factors=()), data), dummies
+    return Table(
+        replace(model, types=types, on=[*on, *model.on], factors=()), data
+    ), dummies

@@ -54,6 +54,9 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Categorical controls. A level that `fit` did not see is an error.
     intercept
         Fit a constant too. A factor always brings one.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
 
     Examples
     --------
@@ -65,11 +68,16 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, on: Features = (), factors: Features = (), intercept: bool = True
+        self,
+        on: Features = (),
+        factors: Features = (),
+        intercept: bool = True,
+        tolerance: float = 0.0,
     ) -> None:
         self.on = on
         self.factors = factors
         self.intercept = intercept
+        self.tolerance = tolerance
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -100,6 +108,7 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             factors=factors,
             weights=weights,
             intercept=self.intercept,
+            tolerance=self.tolerance,
         )
         table = Table(model, read(frame, model.inputs))
         self._fits = [_learn(table, targets) for targets in batches(table)]
@@ -118,7 +127,8 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         data = read(frame, frame.columns)
         for name in [*self._on, *self._targets]:
             if data[name].dtype.is_float() and data[name].is_infinite().any():
-                raise out_of_range(_CHECK, name)
+                row = data[name].is_infinite().arg_max()
+                raise out_of_range(_CHECK, name, np.inf, f"in row {row}")
         codes = [_codes(name, data, seen) for name, seen in self._levels.items()]
         found: dict[str, Floats] = {}
         columns: list[Column]

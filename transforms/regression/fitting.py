@@ -1,13 +1,13 @@
 """From a model and its columns to solutions: the one path that every verb takes."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Flags, Floats
+from tidyverbs.core.arrays import Flags
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import Groups, group_ids
 from tidyverbs.core.threads import in_parallel
@@ -20,9 +20,8 @@ from tidyverbs.regression.blocks import (
     window,
 )
 from tidyverbs.regression.factors import Factors
-from tidyverbs.regression.models import LARGEST, Model
+from tidyverbs.regression.models import LARGEST, Model, out_of_range
 from tidyverbs.regression.ranks import ranks
-from tidyverbs.regression.rounding import Rounding, apparent_rounding
 from tidyverbs.regression.solutions import Solution
 from tidyverbs.regression.summaries import Summary
 
@@ -32,11 +31,9 @@ Result = TypeVar("Result")
 class Design(NamedTuple):
     """The rows of one fit, with any factors absorbed."""
 
-    model: Model
+    table: "Table"
     targets: Sequence[str]
     sample: Sample
-    rounding: Callable[[], Floats]
-    """Finds each column's apparent rounding, which few fits need to know."""
     factors: Factors | None = None
     absorption: Absorption | None = None
 
@@ -44,15 +41,33 @@ class Design(NamedTuple):
         self, finish: Callable[[Solution], Result], *, chained: bool = False
     ) -> list[Result]:
         """Solve the groups in batches, and give what `finish` makes of each batch."""
+        model = self.table.model
 
         def work(summary: Summary, groups: slice) -> Result:
             absorbed = self.absorption.absorbed.of(groups) if self.absorption else None
-            solution = self.model.solve(
-                summary, self.targets, absorbed, self.rounding, chained=chained
+            solution = model.solve(
+                summary,
+                self.targets,
+                absorbed,
+                chained=chained,
+                locate=lambda name, group: self._locate(name, groups.start + group),
             )
             return finish(solution)
 
-        return summarise_groups(self.sample, work, self.model.check.verb)
+        return summarise_groups(self.sample, work, model.check.verb)
+
+    def _locate(self, name: str, group: int) -> ValueError:
+        """Make the error that shows a column's largest value in a group's fit."""
+        model, data, groups = self.table.model, self.table.data, self.table.groups
+        used = complete(data, [*model.on, *self.targets, *model.factors])
+        if self.table.weights is not None:
+            used &= window(self.table.weights) > 0
+        if groups is not None:
+            used &= groups.ids == group
+        values = window(data[name])
+        row = int(np.where(used, abs(values), -1).argmax())
+        keys = "".join(f', where "{key}" is {data[key][row]}' for key in model.by)
+        return out_of_range(model.check, name, values[row], f"in row {row}{keys}")
 
 
 class Table:
@@ -106,15 +121,9 @@ class Table:
                 lambda name: ranks(self.data[name], rows, self.groups), names
             )
 
-        @cache
-        def rounding() -> Floats:
-            if ranked:
-                return np.array([Rounding()] * len(names))
-            return np.array([apparent_rounding(self.data[name]) for name in names])
-
         if not model.factors:
             sample = Sample(columns, self.weights, self.groups)
-            return Design(model, targets, sample, rounding)
+            return Design(self, targets, sample)
 
         weights = rows.astype(float)
         if self.weights is not None:
@@ -122,7 +131,7 @@ class Table:
         factors = Factors(model.check, self.levels, self.groups, weights)
         absorption = Absorption(factors, in_parallel(window, columns))
         sample = Sample(absorption.columns, factors.weights, self.groups)
-        return Design(model, targets, sample, rounding, factors, absorption)
+        return Design(self, targets, sample, factors, absorption)
 
     def _weights(self, name: str) -> Column:
         weights = self.data[name].cast(pl.Float64)

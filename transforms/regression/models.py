@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.frames import Types
 from tidyverbs.regression.solutions import Absorbed, Solution, solve
@@ -19,7 +17,8 @@ MAX_COLUMNS = 2_000
 MAX_RESULT_ROWS = 100_000_000
 SMALLEST, LARGEST = 1e-130, 1e130
 """The sizes within which squares neither underflow nor overflow."""
-_BINARY_DIGITS: Mapping[type, int] = {pl.Float32: 23, pl.Float16: 10}
+_BINARY_DIGITS: Mapping[type, int] = {pl.Float32: 24, pl.Float16: 11}
+"""Half of a value's last bit is at most its size over 2 to this power."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Model:
     by: Sequence[str] = ()
     weights: str | None = None
     intercept: bool = True
+    tolerance: float = 0.0
 
     @classmethod
     def checked(
@@ -47,6 +47,7 @@ class Model:
         by: Columns | None = None,
         weights: Columns | None = None,
         intercept: bool = True,
+        tolerance: float = 0.0,
     ) -> Self:
         """Check a verb's arguments. `subject` is what the verb calls its targets."""
         if weights is not None:
@@ -71,6 +72,7 @@ class Model:
             check.keys("by", found["by"]),
             weights,
             check.flag("intercept", intercept),
+            check.number("tolerance", tolerance, 0, 0.5),
         )
         model.require_width("`on` has", len(model.on))
         return model
@@ -112,43 +114,47 @@ class Model:
         summary: Summary,
         targets: Sequence[str],
         absorbed: Absorbed | None = None,
-        rounding: Callable[[], Floats] | None = None,
         *,
         chained: bool = False,
+        locate: Callable[[str, int], ValueError] | None = None,
     ) -> Solution:
         """Solve a summary of `on` and some targets.
 
-        If `chained`, each target is also a control of the targets after it.
-        `rounding` finds each column's apparent rounding, if that could matter.
+        If `chained`, each target is also a control of the targets after it. `locate`
+        makes the error for a column that is out of range in a group.
         """
         names = [*self.on, *targets]
-        digits = [_BINARY_DIGITS.get(type(self.types[name]), 52) for name in names]
-        solved = partial(
-            solve,
+        digits = [_BINARY_DIGITS.get(type(self.types[name]), 53) for name in names]
+        solution = solve(
             summary,
             len(names if chained else self.on),
             0.5 ** np.array(digits),
             intercept=self.intercept,
             absorbed=absorbed,
+            tolerance=self.tolerance,
         )
-        solution = solved()
         size = solution.spread + abs(summary.origin) + abs(summary.triangle[:, :, 0])
         sound = (size < LARGEST) & ((size > SMALLEST) | (size == 0))
-        if self.weights is not None and (size[summary.n > 0, 0] < SMALLEST**0.5).any():
-            raise out_of_range(self.check, self.weights)
-        if not sound[:, 1:].all():
-            raise out_of_range(self.check, names[sound[:, 1:].all(axis=0).argmin()])
-        if rounding is not None and solution.doubtful:
-            return solved(rounding=rounding())
+        sound[:, 0] = (size[:, 0] >= SMALLEST**0.5) | (summary.n == 0)
+        if not sound.all():
+            column, group = np.argwhere(~sound.T)[0]
+            name = [str(self.weights), *names][column]
+            raise locate(name, group) if locate else out_of_range(self.check, name)
         return solution
 
 
-def out_of_range(check: Checks, name: str) -> ValueError:
-    """Make the error for a column that cannot be squared."""
-    return check.error(
-        f'"{name}" holds an infinity, or numbers beyond {SMALLEST:g} to '
-        f"{LARGEST:g} in size. Replace infinities with null, or rescale it."
-    )
+def out_of_range(
+    check: Checks, name: str, value: float | None = None, place: str = ""
+) -> ValueError:
+    """Make the error for a column that cannot be squared, with its largest value."""
+    sizes = f"numbers beyond {SMALLEST:g} to {LARGEST:g} in size"
+    if value is None:
+        fault = f"an infinity, or {sizes}. Replace infinities with null, or rescale it"
+    elif np.isinf(value):
+        fault = f"an infinity {place}. Replace infinities with null"
+    else:
+        fault = f"{value:g} {place}, and no fit takes {sizes}: rescale it"
+    return check.error(f'"{name}" holds {fault}.')
 
 
 def _resolve(

@@ -15,7 +15,12 @@ MAX_POINTS = 20_000
 
 
 def plot_partial(
-    frame: AnyFrame, columns: Columns, *, on: Columns = (), factors: Columns = ()
+    frame: AnyFrame,
+    columns: Columns,
+    *,
+    on: Columns = (),
+    factors: Columns = (),
+    tolerance: float = 0.0,
 ) -> go.Figure:
     """Plot what the controls leave of one column against what they leave of another.
 
@@ -31,6 +36,9 @@ def plot_partial(
         Numeric controls.
     factors
         Categorical controls.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
 
     Examples
     --------
@@ -39,7 +47,9 @@ def plot_partial(
     'r = 0.919, slope = 0.241, n = 4'
     """
     check = FrameChecks("plot_partial", frame)
-    model = Model.checked(check, "columns", columns, on=on, factors=factors)
+    model = Model.checked(
+        check, "columns", columns, on=on, factors=factors, tolerance=tolerance
+    )
     if len(model.targets) != 2:
         raise check.error(
             f"`columns` must be two columns, not {quoted(model.targets)}."

@@ -31,6 +31,7 @@ def residualize(
     by: Columns | None = None,
     weights: str | None = None,
     intercept: bool = True,
+    tolerance: float = 0.0,
     name: str | None = None,
 ) -> Frame:
     """Add the residuals of each column's least-squares fit, as `{column}_resid`.
@@ -52,6 +53,9 @@ def residualize(
         A column of weights. A row of weight 0 gets a residual, but has no say.
     intercept
         Fit a constant too. A factor always brings one.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
     name
         The new column, when there is one. It may replace a column.
 
@@ -71,6 +75,7 @@ def residualize(
         by=by,
         weights=weights,
         intercept=intercept,
+        tolerance=tolerance,
     )
     outputs = dict.fromkeys(residual_names(check, model.targets, name), pl.Float64)
     return add_columns(frame, model.inputs, lambda d: residuals(model, d), outputs)
@@ -157,7 +162,7 @@ def _fit(design: Design) -> tuple[Slopes, int]:
     """Fit every group of a design, and count the rows that are sure of a residual."""
 
     def read(solution: Solution) -> tuple[Floats, int]:
-        slopes = Slopes.of(solution, len(design.model.on))
+        slopes = Slopes.of(solution, len(design.table.model.on))
         return slopes.lines, int(solution.n[solution.df > 0].sum())
 
     lines, rows = zip(*design.fit(read), strict=True)

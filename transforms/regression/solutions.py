@@ -11,25 +11,35 @@ from tidyverbs.regression.summaries import Summary, moved_to
 
 _TOLERANCE = 1e-12
 """The share of a column's spread that our own rounding may account for."""
-_MOST_GUESSED = 1e-4
-"""The most of its spread that is put down to rounding which is only apparent."""
+FLOAT64_ROUNDOFF = 2.0**-53
 
 
 class Absorbed(NamedTuple):
-    """What absorbing the factors took out of each group, before it was summarised."""
+    """What the columns were before the factors were absorbed: (groups, columns)."""
 
     rank: Ints
-    """Degrees of freedom, besides the intercept's: (groups,)."""
-    blur: Floats
-    """The rounding that absorbing left in each column: (groups, columns)."""
-    spread: Floats
-    """Each column's former root sum of squares about its mean: (groups, columns)."""
-    size: Floats
-    """The same about zero."""
+    """The factors' degrees of freedom, besides the intercept's: (groups,)."""
+    mass: Floats
+    mean: Floats
+    between: Floats
+    """The sum of squares between the levels of the first factor."""
+    within: Floats
 
     def of(self, groups: slice) -> "Absorbed":
         """Keep some of the groups."""
         return Absorbed(self.rank[groups], *(part[groups] for part in self[1:]))
+
+    def merge(self, other: "Absorbed") -> "Absorbed":
+        """Account for the rows of both, which share no level."""
+        mass = self.mass + other.mass
+        # Each rank leaves out one level for the intercept, but there is only one.
+        rank = self.rank + other.rank + ((self.mass > 0) & (other.mass > 0))[:, -1]
+        with np.errstate(all="ignore"):  # an infinity is reported by `solve`'s caller
+            gap = other.mean - self.mean
+            shift = gap * np.where(mass > 0, other.mass / mass, 0.0)
+            between = self.between + other.between + self.mass * gap * shift
+            within = self.within + other.within
+            return Absorbed(rank, mass, self.mean + shift, between, within)
 
 
 class Solution(NamedTuple):
@@ -50,9 +60,9 @@ class Solution(NamedTuple):
     length: Floats
     """The root sum of squares of each column's residual."""
     noise: Floats
-    """The length that rounding alone could give."""
-    sure_noise: Floats
-    """The same, without any rounding that is only apparent."""
+    """The length up to which nothing is left of a column."""
+    roundoff: Floats
+    """The error in each column that is due to Float64 and to our arithmetic alone."""
     spread: Floats
     """Each column's root sum of squares: about its mean, if there is an intercept."""
 
@@ -67,9 +77,10 @@ class Solution(NamedTuple):
         return self.length > self.noise
 
     @property
-    def doubtful(self) -> bool:
-        """Whether so little is left of a column that it may be apparent rounding."""
-        return bool((self.left & (self.length <= _MOST_GUESSED * self.spread)).any())
+    def float64_noise(self) -> Floats:
+        """The length of the last column's residual in a perfect fit: (groups,)."""
+        noise: Floats = np.linalg.norm(self.relations[:, -1] * self.roundoff, axis=1)
+        return noise
 
 
 def solve(
@@ -79,49 +90,48 @@ def solve(
     *,
     intercept: bool = True,
     absorbed: Absorbed | None = None,
-    rounding: Floats | None = None,
+    tolerance: float = 0.0,
 ) -> Solution:
-    """Regress on the first `controls` variables.
-
-    Each has the `precision` of its type, and may show a coarser `rounding`: a row
-    for each variable, with the amount and the share.
-    """
+    """Regress on the first `controls` variables, each with its type's `precision`."""
     n, origin, triangle = summary
-    if intercept or absorbed is not None:  # a factor's levels add up to the constant
+    centred = intercept or absorbed is not None  # levels add up to the constant
+    if centred:
         work = triangle.copy()
     else:
         work, origin = moved_to(summary, 0.0), np.zeros_like(origin)
         work[:, 0] = 0.0
-    absorbed = absorbed or _measure(summary)
-
-    # A value is rounded in proportion to its size, offset and all.
-    blur = np.zeros((*origin.shape, 3))
-    blur[:, :, 0] = absorbed.blur + np.append(0.0, precision) * absorbed.size
-    if rounding is not None:
-        amounts, shares = rounding.T
-        root_mass = abs(triangle[:, :1, 0])
-        blur[:, 1:, 1] = amounts * root_mass + shares * absorbed.size[:, 1:]
-        blur[:, :, 2] = _MOST_GUESSED * absorbed.spread
+    with np.errstate(all="ignore"):  # the caller reports an infinity
+        spread, size, drift = _measure(summary, absorbed)
+        # A value is rounded in proportion to its size, offset and all.
+        blur = drift + np.append(0.0, precision) * size
+        least = tolerance * (spread if centred else size)
+        roundoff = drift + FLOAT64_ROUNDOFF * size
     rank, relations = np.empty_like(n), np.zeros_like(work)
-    length, noise = np.empty(origin.shape), np.empty((2, *origin.shape))
+    length, noise = np.empty(origin.shape), least
     kept, rest = np.empty(origin.shape[1], np.int64), np.empty(origin.shape[1])
-    room = n - absorbed.rank
-    _solve(work, controls, room, blur, kept, rest, rank, relations, length, noise)
-    spread = absorbed.spread if intercept else absorbed.size
-    rank += absorbed.rank
+    taken = 0 if absorbed is None else absorbed.rank
+    _solve(work, controls, n - taken, blur, kept, rest, rank, relations, length, noise)
+    spread = spread if intercept else size
     return Solution(
-        n, rank, origin, relations, work, length, noise[0], noise[1], spread
+        n, rank + taken, origin, relations, work, length, noise, roundoff, spread
     )
 
 
-def _measure(summary: Summary) -> Absorbed:
-    """Give the account of columns from which nothing was absorbed."""
+def _measure(
+    summary: Summary, absorbed: Absorbed | None
+) -> tuple[Floats, Floats, Floats]:
+    """Give each column's norm about its mean and about 0, and our rounding in it."""
     n, origin, triangle = summary
-    with np.errstate(all="ignore"):  # the caller reports an infinity
+    if absorbed is None:
         squares = np.einsum("gji,gji->gj", triangle[:, :, 1:], triangle[:, :, 1:])
         offset = triangle[:, :, 0] + triangle[:, :1, 0] * origin
-        spread, size = np.sqrt(squares), np.sqrt(squares + offset**2)
-    return Absorbed(np.zeros_like(n), _TOLERANCE * spread, spread, size)
+        drift = _TOLERANCE * np.sqrt(squares)
+    else:
+        squares = absorbed.between + absorbed.within
+        offset = np.sqrt(absorbed.mass) * absorbed.mean
+        # Long plain sums drift, and an iteration stops a little short.
+        drift = (1e-11 + n[:, None] * FLOAT64_ROUNDOFF / 2) * np.sqrt(absorbed.within)
+    return np.sqrt(squares), np.sqrt(squares + offset**2), drift
 
 
 @kernel
@@ -139,36 +149,33 @@ def _solve(
 ) -> None:
     """Keep each control of which more is left than rounding can explain.
 
-    `room` is the most that the rows allow. `blur` is each column's sure rounding, its
-    apparent rounding, and the most that the latter may explain. `kept` and `rest` are
-    scratch.
+    `room` is the most that the rows allow. `blur` is each column's rounding. `noise`
+    comes with the least that must be left. `kept` and `rest` are scratch.
     """
     for g in range(len(work)):
         rank = variable(0)
         for j in range(len(kept)):
             relations[g, j, j] = 1.0
-            variance, guessed = blur[g, j, 0] ** 2, blur[g, j, 1] ** 2
+            variance = blur[g, j] ** 2
             for i in range(rank):
                 rest[i] = work[g, j, i]
             for i in range(rank - 1, -1, -1):  # back-substitution
                 k = kept[i]
                 relations[g, j, k] = slope = -rest[i] / work[g, k, i]
-                variance += (slope * blur[g, k, 0]) ** 2
-                guessed += (slope * blur[g, k, 1]) ** 2
+                variance += (slope * blur[g, k]) ** 2
                 for above in range(i):
                     rest[above] += slope * work[g, k, above]
-            noise[1, g, j] = math.sqrt(variance)
-            variance += min(guessed, blur[g, j, 2] ** 2)
             squares = 0.0
             if rank < room[g]:
                 for i in range(rank, j + 1):
                     squares += work[g, j, i] ** 2
-            length[g, j], noise[0, g, j] = math.sqrt(squares), math.sqrt(variance)
+            length[g, j] = math.sqrt(squares)
+            noise[g, j] = max(noise[g, j], math.sqrt(variance))
 
             if j > controls:
                 for i in range(rank):
                     work[g, j, i] = 0.0
-            elif squares > variance:
+            elif length[g, j] > noise[g, j]:
                 if rank < j:
                     _close_gap(work[g], j, rank)
                 kept[rank] = j

@@ -40,12 +40,13 @@ def regression_terms(
     weights: str | None = None,
     intercept: bool = True,
     absorb: bool = False,
+    tolerance: float = 0.0,
 ) -> Frame:
     """Fit by least squares, and give `term, estimate, std_error, statistic, p_value`.
 
     The terms are "(Intercept)", the columns of `on`, and each factor's levels but its
-    first in sorted order, named as in R. A term that those before it make redundant
-    gets nulls. Rows with a null or NaN are left out.
+    first in sorted order, named as in R. A term that the factors or earlier terms make
+    redundant gets nulls. Rows with a null or NaN are left out.
 
     Parameters
     ----------
@@ -64,6 +65,9 @@ def regression_terms(
     absorb
         Control for the factors, but list neither their levels nor the intercept. They
         may then have any number of levels.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
 
     Examples
     --------
@@ -73,7 +77,7 @@ def regression_terms(
     [('(Intercept)', 10.0, 1.732), ('x', 2.0, 0.632)]
     """
     check = FrameChecks("regression_terms", frame)
-    model = _model(check, target, on, factors, by, weights, intercept)
+    model = _model(check, target, on, factors, by, weights, intercept, tolerance)
     absorb = check.flag("absorb", absorb)
     schema = model.schema(_TERMS)
     return summarise(frame, model.inputs, lambda d: _terms(model, d, absorb), schema)
@@ -88,6 +92,7 @@ def regression_summary(
     by: Columns | None = None,
     weights: str | None = None,
     intercept: bool = True,
+    tolerance: float = 0.0,
 ) -> Frame:
     """Fit by least squares, and give a row on how well that went.
 
@@ -108,6 +113,9 @@ def regression_summary(
         A column of weights, in proportion to the rows' precision.
     intercept
         Fit a constant too. Without it, R-squared is measured from zero, as in R.
+    tolerance
+        A control with less than this share of its spread left is redundant. At 0, it
+        is so only if the rounding of its type can explain what is left.
 
     Examples
     --------
@@ -117,7 +125,7 @@ def regression_summary(
     (4, 2, 0.833, 10.0)
     """
     check = FrameChecks("regression_summary", frame)
-    model = _model(check, target, on, factors, by, weights, intercept)
+    model = _model(check, target, on, factors, by, weights, intercept, tolerance)
     schema = model.schema(_SUMMARY)
     return summarise(frame, model.inputs, lambda d: _summary(model, d), schema)
 
@@ -130,6 +138,7 @@ def _model(
     by: Columns | None,
     weights: str | None,
     intercept: bool,
+    tolerance: float,
 ) -> Model:
     return Model.checked(
         check,
@@ -140,6 +149,7 @@ def _model(
         by=by,
         weights=weights,
         intercept=intercept,
+        tolerance=tolerance,
     )
 
 
@@ -156,6 +166,7 @@ def _terms(model: Model, data: Data, absorb: bool) -> pl.DataFrame:
     if model.factors and not absorb:
         table, dummies = with_dummies(table)
         model.require_height(table.group_count, len(table.model.on) + constant)
+        columns = columns + (columns > 0) * (len(table.model.on) - len(model.on))
         order = np.argsort(np.append(groups, dummies.groups), kind="stable")
         groups = np.append(groups, dummies.groups)[order]
         columns = np.append(columns, dummies.columns)[order]
@@ -187,7 +198,7 @@ def _sigma(solution: Solution) -> Floats:
     df = np.where(solution.df > 0, solution.df, np.nan)
     # However small, a misfit that the stored numbers surely have is reported.
     length = solution.length[:, -1]
-    return length * (length > solution.sure_noise[:, -1]) / np.sqrt(df)
+    return length * (length > solution.float64_noise) / np.sqrt(df)
 
 
 def _summary(model: Model, data: Data) -> pl.DataFrame:
@@ -195,7 +206,7 @@ def _summary(model: Model, data: Data) -> pl.DataFrame:
         df, terms = solution.df, solution.rank - model.intercept
         sigma, spread = _sigma(solution), solution.spread[:, -1]
         with np.errstate(all="ignore"):
-            varies = spread > solution.noise[:, -1]
+            varies = spread > solution.roundoff[:, -1]
             unexplained = np.where(varies, df * (sigma / spread) ** 2, np.nan)
             unexplained = np.minimum(
                 np.where(terms, unexplained, np.sign(unexplained)), 1

@@ -6,29 +6,24 @@ factor with the most levels, which each chunk can then absorb on its own.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Flags, Floats
+from tidyverbs.core.arrays import Flags
 from tidyverbs.core.checks import quoted
 from tidyverbs.core.frames import Data
 from tidyverbs.regression.absorption import is_left
 from tidyverbs.regression.blocks import summarise_rows, window
 from tidyverbs.regression.fitting import Design, Table
 from tidyverbs.regression.models import MAX_COLUMNS, Model
-from tidyverbs.regression.rounding import apparent_rounding
 from tidyverbs.regression.solutions import Absorbed, Solution
 from tidyverbs.regression.summaries import Summary, merge
 from tidyverbs.spark.source import Keys, Source
 
 FEW_LEVELS = 100
 """Up to this many dummies cost less than a shuffle."""
-
-SAMPLED_VALUES = 200
-"""So many values of a column show how it was rounded."""
 
 
 class Part(NamedTuple):
@@ -48,11 +43,7 @@ class Part(NamedTuple):
         summary = merge([self.summary, other.summary])
         if self.absorbed is None or other.absorbed is None:
             return Part(summary, None)
-        # Each rank leaves out one level for the intercept, but there is only one.
-        rank = self.absorbed.rank + other.absorbed.rank
-        rank += (self.summary.n > 0) & (other.summary.n > 0)
-        roots = map(np.hypot, self.absorbed[1:], other.absorbed[1:])
-        return Part(summary, Absorbed(rank, *roots))
+        return Part(summary, self.absorbed.merge(other.absorbed))
 
 
 @dataclass(frozen=True)
@@ -113,7 +104,7 @@ class Pool:
     def solve(
         self, source: Source, fits: Sequence[Sequence[str]], *, chained: bool = False
     ) -> list[Solution]:
-        """Solve the fit of each set of targets, as a rule in one pass."""
+        """Solve the fit of each set of targets, in one pass."""
 
         def summarise(data: Data) -> list[Part]:
             table = self.table(data)
@@ -126,24 +117,10 @@ class Pool:
             by=self.by,
             made=len(self.dummies),
         )
-        samples = cache(lambda: self._samples(source))
-
-        def solved(targets: Sequence[str], part: Part) -> Solution:
-            def rounding() -> Floats:
-                names = [*self.model.on, *targets]
-                return np.array([apparent_rounding(samples()[n]) for n in names])
-
-            return self.model.solve(
-                part.summary, targets, part.absorbed, rounding, chained=chained
-            )
-
-        return list(map(solved, fits, parts))
-
-    def _samples(self, source: Source) -> Data:
-        """Read enough of each column's values to show how they were rounded."""
-        names = [*self.model.on[len(self.dummies) :], *self.model.targets]
-        found = _distinct(source, names, SAMPLED_VALUES)
-        return dict.fromkeys(self.dummies, pl.Series([False, True])) | found
+        return [
+            self.model.solve(part.summary, targets, part.absorbed, chained=chained)
+            for targets, part in zip(fits, parts, strict=True)
+        ]
 
     def unsettled(self, design: Design, solution: Solution) -> Flags:
         """Flag the rows whose levels' effects do not follow from the fitted rows.

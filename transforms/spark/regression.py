@@ -27,6 +27,7 @@ def residualize(
     by: Columns | None = None,
     weights: str | None = None,
     intercept: bool = True,
+    tolerance: float = 0.0,
     name: str | None = None,
 ) -> DataFrame:
     """Do what `tidyverbs.residualize` does, to a Spark table.
@@ -53,6 +54,7 @@ def residualize(
         by=by,
         weights=weights,
         intercept=intercept,
+        tolerance=tolerance,
     )
     names = residual_names(source.check, model.targets, name)
     outputs = dict.fromkeys(names, pl.Float64)
@@ -93,6 +95,7 @@ def partial_corr(
     method: str = "pearson",
     given_others: bool = False,
     confidence: float = 0.95,
+    tolerance: float = 0.0,
 ) -> DataFrame:
     """Do what `tidyverbs.partial_corr` does, to a Spark table.
 
@@ -109,7 +112,9 @@ def partial_corr(
     """
     source = Source("partial_corr", frame)
     check = source.check
-    model = Model.checked(check, "columns", columns, on=on, factors=factors, by=by)
+    model = Model.checked(
+        check, "columns", columns, on=on, factors=factors, by=by, tolerance=tolerance
+    )
     plan = Plan.checked(model, method, given_others, confidence)
     if model.by:
         model.schema(SCHEMA)  # refuses a key that has the name of a result
