@@ -72,7 +72,9 @@ def test_a_factor_does_what_a_full_set_of_dummies_does():
     assert_close(residuals(frame, factors="g"), [-1, 1, -2, 2, 0])
     dummies = frame.to_dummies("g")
     assert_close(residuals(dummies, on=cs.starts_with("g")), [-1, 1, -2, 2, 0])
-    with pytest.raises(TypeError, match=r'"g" is String. Pass categories as `factors='):
+    with pytest.raises(
+        TypeError, match=r'"g" is String.* Pass categories as `factors='
+    ):
         residuals(frame, on="g")
 
 

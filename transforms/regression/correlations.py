@@ -80,6 +80,7 @@ def partial_corr(
         check, "columns", columns, on=on, factors=factors, by=by, tolerance=tolerance
     )
     plan = Plan.checked(model, method, given_others, confidence)
+    frame = check.guarded(frame)
     return summarise(frame, model.inputs, plan.compute, model.schema(SCHEMA))
 
 

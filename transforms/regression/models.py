@@ -57,9 +57,8 @@ class Model:
         for name in found["on"]:
             if check.schema[name] in (pl.String, pl.Categorical, pl.Enum):
                 raise check.type_error(
-                    f'`on` must be numeric, but "{name}" is {check.schema[name]}. Pass '
-                    "categories as `factors=`. If it holds numbers, cast it, or read "
-                    "the file with `decimal_comma=True` or `null_values=`."
+                    f'`on` must be numeric, but "{name}" is {check.describe(name)} '
+                    "Pass categories as `factors=`."
                 )
         for arg in (subject, "on"):
             check.skips_no_numbers(arg, wanted[arg], taken=found)

@@ -54,7 +54,9 @@ def plot_partial(
         raise check.error(
             f"`columns` must be two columns, not {quoted(model.targets)}."
         )
-    design = Table(model, read(frame, model.inputs)).design(model.targets)
+    design = Table(model, read(check.guarded(frame.lazy()), model.inputs)).design(
+        model.targets
+    )
     (solution,) = design.fit(lambda solution: solution)
     if solution.df[0] < 2:
         raise check.error(

@@ -78,6 +78,7 @@ def residualize(
         tolerance=tolerance,
     )
     outputs = dict.fromkeys(residual_names(check, model.targets, name), pl.Float64)
+    frame = check.guarded(frame)
     return add_columns(frame, model.inputs, lambda d: residuals(model, d), outputs)
 
 

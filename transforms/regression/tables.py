@@ -80,6 +80,7 @@ def regression_terms(
     model = _model(check, target, on, factors, by, weights, intercept, tolerance)
     absorb = check.flag("absorb", absorb)
     schema = model.schema(_TERMS)
+    frame = check.guarded(frame)
     return summarise(frame, model.inputs, lambda d: _terms(model, d, absorb), schema)
 
 
@@ -127,6 +128,7 @@ def regression_summary(
     check = FrameChecks("regression_summary", frame)
     model = _model(check, target, on, factors, by, weights, intercept, tolerance)
     schema = model.schema(_SUMMARY)
+    frame = check.guarded(frame)
     return summarise(frame, model.inputs, lambda d: _summary(model, d), schema)
 
 
