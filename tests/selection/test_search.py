@@ -380,13 +380,15 @@ def test_ctrl_c_leaves_the_best_of_the_finished_subsets():
     errors = []
 
     def scoring(truth, predicted):
-        if len(errors) == 4:
+        if set(predicted) == set(truth):  # the check that lower is better
+            return mean_absolute_error(truth, predicted)
+        if len(errors) == 3:
             raise KeyboardInterrupt
         errors.append(mean_absolute_error(truth, predicted))
         return errors[-1]
 
     with pytest.raises(KeyboardInterrupt, match="unfinished") as caught:
-        anneal(scoring=scoring, start="a", chains=1)
+        anneal(scoring=scoring, start="a", max_features=2, keep="a", chains=1)
     assert isinstance(caught.value, tv.SearchInterrupted)
     assert best(pickle.loads(pickle.dumps(caught.value)).search)["objective"] == min(
         errors

@@ -118,7 +118,7 @@ def anneal_features(
     locate = among(check, roles.features)
     settings = Settings.checked(roles.method, len(roles.features), locate, options)
     with Progress(check.verb, 1) as progress:
-        return like(frame, search(roles.read(frame), settings, progress))
+        return like(frame, search(roles.read(check.guarded(frame)), settings, progress))
 
 
 def assess_annealing(
@@ -191,7 +191,7 @@ def assess_annealing(
             'Pass a number of folds, "loo" or a splitter.'
         )
 
-    problem = roles.read(frame)
+    problem = roles.read(check.guarded(frame))
     outer, rows = problem.folds("outer_cv", outer_cv), []
     with Progress(check.verb, len(outer)) as progress:
         for fold, (train, test) in enumerate(outer):

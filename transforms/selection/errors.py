@@ -76,7 +76,7 @@ def subset_error(
             raise judge.unfit("`model` cannot be scored on these `features`")
         return pl.DataFrame({"n_features": [size], "error": [error]}, schema)
 
-    return rebuild(roles.narrow(frame), score, schema)
+    return rebuild(roles.narrow(check.guarded(frame)), score, schema)
 
 
 def every_subset(
@@ -112,7 +112,7 @@ def every_subset(
             f"`features` must be at most {MOST_FEATURES} columns, not {count:,}. "
             "Use `anneal_features` for more."
         )
-    judge = Judge(roles.read(frame))
+    judge = Judge(roles.read(check.guarded(frame)))
     fast, positions = judge.fast, np.arange(count, dtype=np.uint32)
     room = len(fast.costs(count)) if fast else 0
 

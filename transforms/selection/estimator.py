@@ -14,11 +14,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from tidyverbs.core.arrays import Codes, Flags, Floats
+from tidyverbs.core.arrays import Flags, Floats
 from tidyverbs.core.checks import Checks, FrameChecks
-from tidyverbs.core.groups import group_ids
 from tidyverbs.core.progress import Progress
-from tidyverbs.selection.folds import Cv
+from tidyverbs.selection.folds import Cv, Groups
 from tidyverbs.selection.problem import Method, Problem, Scoring
 from tidyverbs.selection.search import search
 from tidyverbs.selection.settings import Locate, Moves, Settings, among
@@ -230,11 +229,11 @@ def _target(method: Method, y: Any, rows: int) -> NDArray[Any]:
     return values
 
 
-def _groups(check: Checks, groups: Any, rows: int) -> Codes | None:
+def _groups(check: Checks, groups: Any, rows: int) -> Groups | None:
     if groups is None:
         return None
     keys = pa.array(_column(check, "groups", groups, rows), from_pandas=True)
-    return group_ids([pl.Series(keys)]).ids
+    return Groups.of([pl.Series(keys)])
 
 
 def _by_name_or_position(check: Checks, names: list[str]) -> Locate:

@@ -4,17 +4,38 @@ import copy
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold
 
 from tidyverbs.core.arrays import Codes, Floats, Ints
 from tidyverbs.core.checks import Checks
+from tidyverbs.core.groups import group_ids
 
 Cv: TypeAlias = Any
 """A number of folds, "loo", a scikit-learn splitter, or (train, test) pairs of rows."""
+
+
+class Groups(NamedTuple):
+    """Each row's group."""
+
+    ids: Codes
+    values: NDArray[Any]
+    """What a splitter is given: the column as it is, or else the keys' ranks."""
+
+    @classmethod
+    def of(cls, keys: list[pl.Series]) -> Self:
+        """Group rows by these columns. Null is a group."""
+        values = keys[0]
+        if values.dtype.is_float():
+            values = values.fill_nan(None)
+        if len(keys) > 1 or values.has_nulls() or values.dtype.is_nested():
+            rows = pl.DataFrame({f"_{i}": key for i, key in enumerate(keys)})
+            values = rows.to_struct().rank("dense")
+        return cls(group_ids(keys).ids, values.to_numpy())
 
 
 @dataclass(frozen=True)
@@ -75,18 +96,18 @@ def make_folds(
     y: NDArray[Any],
     *,
     classes: Codes | None,
-    groups: Codes | None,
+    grouping: Groups | None,
     seed: int,
 ) -> Folds:
     """Split the rows as a checked `cv` says."""
-    rows = len(x)
+    rows, (groups, values) = len(x), grouping or (None, None)
     units = rows if groups is None else len(np.unique(groups))
     if units < 2:
         what = f"{rows} sample(s)" if groups is None else f"{units} in `groups`"
         raise check.error(f"cross-validation needs at least 2, but there are {what}.")
     if not isinstance(cv, int | str):
         return _given(
-            check, arg, _splits(check, arg, cv, x, y, groups, seed), groups, rows
+            check, arg, _splits(check, arg, cv, x, y, values, seed), groups, rows
         )
     if cv == "loo" or cv >= units:  # type: ignore[operator]
         return _labelled(np.arange(rows) if groups is None else groups)
@@ -136,7 +157,7 @@ def _splits(
     cv: Cv,
     x: Floats,
     y: NDArray[Any],
-    groups: Codes | None,
+    groups: NDArray[Any] | None,
     seed: int,
 ) -> Iterator[Any]:
     if isinstance(cv, list):

@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.pipeline import Pipeline
 
 from tidyverbs.core.progress import Progress
 from tidyverbs.selection.fast import fast_path, fewest_features
 from tidyverbs.selection.folds import Folds
 from tidyverbs.selection.kernels.models import Metric, to_error
 from tidyverbs.selection.kernels.moments import Subset, Work
+from tidyverbs.selection.metrics import refuse_probabilities, require_an_error
 from tidyverbs.selection.problem import Problem
 
 MOST_REFITTED = 10**8
 """Rows times folds, as in leave-one-out on 10,000 rows."""
+
+UNFIT = (ValueError, ArithmeticError, IndexError)
+"""How a model says that it cannot fit these numbers. Any other failure is raised.
+
+scikit-learn's LDA answers a constant column with an IndexError.
+"""
 
 
 class Judge:
@@ -29,8 +39,8 @@ class Judge:
     ) -> None:
         method = problem.method
         self.problem = problem
-        self.stop = threading.Event()
-        """Set after Ctrl-C, so that other threads give up between two fits."""
+        self.raised: BaseException | None = None
+        """Ctrl-C or a fault, which the other threads raise too, between two fits."""
         self.failure: Exception | None = None
         """Why the first unfit subset was unfit."""
         self._errors: dict[bytes, float] = {}
@@ -41,6 +51,10 @@ class Judge:
         self.folds = problem.folds("cv", method.cv) if folds is None else folds
         self.fast = fast_path(problem, self.folds, once=once)
         self.truth = problem.y[self.folds.tests]
+        if method.scoring is not None:
+            if method.classifies:
+                refuse_probabilities(method.check, method.scoring, self.truth)
+            require_an_error(method.check, method.scoring, self.truth)
         y = np.zeros(1) if method.classifies else problem.y
         perfect = float(1e-11 * y.std() + 1e-15 * np.abs(y).max())
         self.metric = Metric(len(self.truth), not method.classifies, perfect)
@@ -95,17 +109,19 @@ class Judge:
 
     def _attempt(self, score: Callable[[], float]) -> float:
         try:
-            with np.errstate(all="ignore"):
+            with (
+                config_context(**self.problem.method.config),
+                np.errstate(all="ignore"),
+            ):
                 error = float(score())
             if not math.isfinite(error):
                 raise ValueError(f"the error is {error}.")
-        except MemoryError:
-            raise
-        except Exception as failure:
-            self.failure = self.failure or failure
-            return math.inf
-        except BaseException:
-            self.stop.set()
+        except BaseException as failure:
+            # An invalid parameter is both a ValueError and a TypeError.
+            if isinstance(failure, UNFIT) and not isinstance(failure, TypeError):
+                self.failure = self.failure or failure
+                return math.inf
+            self.raised = self.raised or failure
             raise
         return error
 
@@ -119,10 +135,9 @@ class Judge:
         x, parts = np.ascontiguousarray(x), []  # so that rows are quick to take
         with Progress(title, len(self.folds)) as progress:
             for train, test in self.folds:
-                if self.stop.is_set():
-                    raise KeyboardInterrupt
-                fitted = clone(model)
-                fitted.fit(x.take(train, axis=0), problem.y[train])
+                if self.raised:
+                    raise self.raised
+                fitted = _fit(model, x.take(train, axis=0), problem.y[train])
                 parts.append(np.reshape(fitted.predict(x[test]), len(test)))
                 progress.advance()
         return self._pooled(np.concatenate(parts))
@@ -142,3 +157,29 @@ class Judge:
         return method.scoring(
             self.truth.copy(), predicted if error else self.truth.copy()
         )
+
+
+def _fit(model: Any, x: Any, y: NDArray[Any]) -> Any:
+    """Fit a copy of the model. PLS stops at the rank: further components are noise."""
+    fitted = last = clone(model)
+    seen = x
+    if type(fitted) is Pipeline:
+        last = fitted[-1]
+        if isinstance(last, PLSRegression) and len(fitted) > 1:
+            seen = clone(fitted[:-1]).fit_transform(x, y)
+    if isinstance(last, PLSRegression) and last.n_components <= min(seen.shape):
+        last.n_components = _rank(np.asarray(seen), last.n_components)
+    fitted.fit(x, y)
+    return fitted
+
+
+def _rank(x: NDArray[Any], most: int) -> int:
+    """Count, up to `most`, the directions in which columns vary beyond rounding."""
+    shifted = x - x[0]
+    centred = shifted - shifted.mean(axis=0)
+    # A column that is constant but for rounding must not be scaled up.
+    lengths = np.linalg.norm(centred, axis=0) + 1e-8 * np.linalg.norm(x, axis=0)
+    clear = np.linalg.svd(centred / (lengths + 1e-300), compute_uv=False) > 3e-7
+    if not clear.any():
+        raise ValueError("every feature is constant.")
+    return min(int(clear.sum()), most)

@@ -109,7 +109,7 @@ def plot_selection(
         raise check.error(f'"{min(strays)}" was chosen, but is not in `features`.')
     places, unit = _axis(names)
 
-    data = read(frame, names)
+    data = read(check.guarded(frame), names)
     stride = -(-len(data[names[0]]) // MOST_CURVES) or 1
     curves = matrix({name: data[name][::stride] for name in names}, names)
     order = np.argsort(places) if unit is not None else np.arange(len(names))

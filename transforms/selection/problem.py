@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -11,14 +11,14 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import is_classifier
 
 from tidyverbs.core.arrays import Codes, Flags, Floats, Ints, finite_matrix
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, Frame, read
-from tidyverbs.core.groups import group_ids
 from tidyverbs.core.labels import class_codes
-from tidyverbs.selection.folds import Cv, Folds, checked_cv, make_folds
+from tidyverbs.selection.folds import Cv, Folds, Groups, checked_cv, make_folds
 
 Scoring: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], float]
 """`scoring(truth, predicted)` gives an error: the lower, the better."""
@@ -33,6 +33,8 @@ class Method:
     cv: Cv
     scoring: Scoring | None
     seed: int
+    config: dict[str, Any] = field(default_factory=get_config)
+    """scikit-learn's settings at the call, which other threads would not see."""
 
     @classmethod
     def checked(
@@ -84,7 +86,7 @@ class Problem:
     names: list[str]
     x: Floats
     y: NDArray[Any]
-    groups: Codes | None
+    groups: Groups | None
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -103,7 +105,7 @@ class Problem:
         check, seed = self.method.check, self.method.seed
         classes, groups = self.classes, self.groups
         return make_folds(
-            check, arg, cv, self.x, self.y, classes=classes, groups=groups, seed=seed
+            check, arg, cv, self.x, self.y, classes=classes, grouping=groups, seed=seed
         )
 
     def mask(self, names: list[str]) -> Flags:
@@ -120,7 +122,11 @@ class Problem:
 
     def rows(self, rows: Ints) -> Self:
         """Keep only some rows."""
-        groups = None if self.groups is None else self.groups[rows]
+        groups = (
+            None
+            if self.groups is None
+            else Groups(*(part[rows] for part in self.groups))
+        )
         return replace(self, x=self.x[rows], y=self.y[rows], groups=groups)
 
 
@@ -173,7 +179,7 @@ class Roles:
         else:
             target = finite_matrix(check, "target", data, [self.target])[:, 0]
         keys = [data[name] for name in self.groups]
-        groups = group_ids(keys).ids if keys else None
+        groups = Groups.of(keys) if keys else None
         return Problem(self.method, self.features, x, target, groups)
 
 

@@ -80,7 +80,7 @@ class Runner:
     def run(self, seconds: float, spent: float) -> float:
         """Run a while, with a share of the time `spent`. Give the progress made."""
         deadline, state = time.monotonic() + seconds, self._state
-        while not (self.finished or self._judge.stop.is_set()):
+        while not (self.finished or self._judge.raised):
             state["hurried"] = spent if state["step"] else min(spent, 0.5)
             with self._lock:
                 status = annealing.advance(

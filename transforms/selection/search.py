@@ -1,7 +1,5 @@
 """Run a search's chains in slices, and gather what they report."""
 
-import contextlib
-import math
 import time
 
 import numpy as np
@@ -45,13 +43,12 @@ def search(problem: Problem, settings: Settings, progress: Progress) -> pl.DataF
     try:
         while running := [runner for runner in runners if not runner.finished]:
             in_parallel(take_turn, running)
-    except KeyboardInterrupt:
-        judge.stop.set()
+    except KeyboardInterrupt as interrupt:
+        judge.raised = interrupt
         raise SearchInterrupted(_frame(problem, plan, runners)) from None
     found = _frame(problem, plan, runners)
     if found.is_empty():
         raise judge.unfit("no subset could be scored. The first failed with")
-    _require_an_error(judge, found)
     return found
 
 
@@ -71,16 +68,3 @@ def _frame(problem: Problem, plan: Plan, runners: list[Runner]) -> pl.DataFrame:
             "features": problem.name_lists([entry.subset for entry in entries]),
         }
     )
-
-
-def _require_an_error(judge: Judge, found: pl.DataFrame) -> None:
-    """Refuse a `scoring` such as R², with which the search has sought the worst."""
-    method, perfect = judge.problem.method, -math.inf
-    if method.scoring is not None:
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            perfect = float(method.scoring(judge.truth.copy(), judge.truth.copy()))
-    if (found["search_error"] < perfect).any():
-        raise method.check.error(
-            "`scoring` must give an error, but it is higher for perfect predictions "
-            "than for imperfect ones. Negate it, or subtract it from 1."
-        )
