@@ -74,7 +74,7 @@ def moving_average(
     windows = check_windows(check, window, min_samples, center, weights)
     plan = make_plan(check, columns, windows, by, order_by, name)
     return add_columns(
-        frame,
+        check.guarded(frame),
         plan.inputs,
         lambda data: plan.means(data, plan.arrange(data)),
         dict.fromkeys(plan.names, pl.Float64),

@@ -19,6 +19,7 @@ from tidyverbs.core.views import prefetch
 _TILE = 1024
 _AHEAD = 256
 _HUGE = 2.0**960
+_LAST_DAYS = 7
 
 
 @kernel
@@ -176,6 +177,45 @@ def time_bounds(
             while times[np.uint64(right - 1)] > until:
                 right -= 1
             lefts[np.uint64(place)], rights[np.uint64(place)] = left, right
+
+
+@kernel
+def month_end_bounds(
+    months: Ints,
+    days_left: Ints,
+    starts: Ints,
+    back: int,
+    ahead: int,
+    lefts: Ints,
+    rights: Ints,
+) -> None:
+    """Make each window of month-end rows hold whole calendar months.
+
+    Month-end rows have at most one date a month, each in its last seven days. Their
+    window becomes the row's own month, with `back` months before and `ahead` after.
+    """
+    for series in range(len(starts) - 1):
+        start, stop = starts[series], starts[series + 1]
+        left = right = start
+        run = scanned = start  # the rows from `run` up to `scanned` are month ends
+        for place in range(start, stop):
+            if days_left[place] >= _LAST_DAYS:
+                continue
+            while months[left] < months[place] - back or days_left[left] >= _LAST_DAYS:
+                left += 1
+            right = max(right, place + 1)
+            while ahead and right < stop and months[right] <= months[place] + ahead:
+                right += 1
+            while scanned < right:
+                if days_left[scanned] >= _LAST_DAYS:
+                    run = scanned + 1
+                elif scanned > run and months[scanned] == months[scanned - 1]:
+                    run = (
+                        run if days_left[scanned] == days_left[scanned - 1] else scanned
+                    )
+                scanned += 1
+            if run <= min(left, lefts[place]):
+                lefts[place], rights[place] = left, max(right, rights[place])
 
 
 @kernel

@@ -11,16 +11,16 @@ import polars as pl
 
 from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks
+from tidyverbs.core.groups import group_ids
 from tidyverbs.core.ordering import Order
-from tidyverbs.timeseries import sums
-from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS, for_distinct
+from tidyverbs.timeseries import clocks, sums
+from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _TERM = "([0-9]{1,19})(ns|us|ms|mo|[smhdwqy])"
 _MOST_YEARS = 500
 _FEW_ROWS = 8
 """So short a window is summed soonest row by row, as that vectorises."""
-_EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
 class Summer(NamedTuple):
@@ -144,23 +144,21 @@ class TimeWindow:
         """Set the type of the times."""
         return replace(self, clock=clock)
 
-    def opens(self, times: Ints, *, repeating: bool = False) -> Ints:
+    def opens(self, times: Ints) -> Ints:
         """Give the earliest time in the window at each of `times`."""
         if not self._follows_calendar:
             return self._earlier(times, self.days * DAY + self.rest)
-        shifted = self._shifted(times, "-", repeating)
-        # Polars wraps round where nanoseconds run out, in the years 1677 and 2262.
-        shifted = np.where(shifted > times, _EARLIEST, shifted)
+        shifted = clocks.shifted(times, self.clock, -self.months, -self.days)
         return frozen(np.minimum(self._earlier(shifted, self.rest), times))
 
-    def closes(self, times: Ints, *, repeating: bool = False) -> Ints:
+    def closes(self, times: Ints) -> Ints:
         """Give the latest time in the window at each of `times`."""
         if self.ahead is None:
             return times
         if not self._follows_calendar:
             return self._later(times, self.days * DAY + self.ahead)
-        shifted = self._shifted(times, "", repeating)
-        return self._later(np.where(shifted < times, _LATEST, shifted), self.ahead)
+        shifted = clocks.shifted(times, self.clock, self.months, self.days)
+        return self._later(shifted, self.ahead)
 
     def horizon(self, times: Ints) -> Ints:
         """Give the earliest time in any window that ends at or after each of `times`.
@@ -185,17 +183,32 @@ class TimeWindow:
         later = order.times[place : order.series_at(place)[1]]
         close = self.closes(later[:1])
         if self.ahead is not None and self._follows_calendar:
-            close = self._later(close, 2 * DAY)  # an earlier window can close later
+            # An earlier window can close later, and one on month ends runs to the 31st.
+            close = self._later(close, 12 * DAY)
         return place + int(later.searchsorted(close[0], "right"))
 
     def over(self, order: Order) -> Summer:
         """Lay the window over some rows."""
         count = len(order.times)
         lefts, rights = np.empty(count, np.int64), np.empty(count, np.int64)
-        repeating = len(order.starts) > 3
-        opens = self.opens(order.times, repeating=repeating)
-        closes = self.closes(order.times, repeating=repeating)
-        sums.time_bounds(order.times, opens, closes, order.starts, lefts, rights)
+        times, starts = order.times, order.starts
+        distinct, spread = times, frozen
+        if self._follows_calendar and len(starts) > 3:  # a panel repeats its dates
+            groups = group_ids([pl.Series(times)])
+            distinct = times[groups.firsts]
+
+            def spread(values: Ints) -> Ints:
+                return frozen(values.take(groups.ids))
+
+        opens = spread(self.opens(distinct))
+        closes = times if self.ahead is None else spread(self.closes(distinct))
+        sums.time_bounds(times, opens, closes, starts, lefts, rights)
+        if self.months and not self.days and not self.rest:
+            months, days_left = map(spread, clocks.months_of(distinct, self.clock))
+            ahead = 0 if self.ahead is None else self.months
+            sums.month_end_bounds(
+                months, days_left, starts, self.months - 1, ahead, lefts, rights
+            )
 
         def plain(values: Floats) -> Floats:
             totals = np.empty(count)
@@ -212,33 +225,16 @@ class TimeWindow:
 
     @property
     def _tick(self) -> int:
-        if isinstance(self.clock, pl.Datetime):
-            return NANOSECONDS[self.clock.time_unit]
-        return DAY if self.clock == pl.Date else 1
-
-    def _shifted(self, times: Ints, sign: str, repeating: bool) -> Ints:
-        """Move times by the months and days, as the calendar and the clock go."""
-        offset = f"{sign}{self.months}mo{self.days}d"
-
-        def shift(part: pl.Series) -> pl.Series:
-            return part.cast(self.clock).dt.offset_by(offset).to_physical()
-
-        series = pl.Series(times)
-        shifted = for_distinct(series, shift) if repeating else shift(series)
-        return shifted.cast(pl.Int64).to_numpy()
+        return clocks.tick(self.clock)
 
     def _later(self, times: Ints, nanoseconds: int) -> Ints:
         """Give the last tick up to each time plus a span, stopping at the latest."""
-        ticks = nanoseconds // self._tick
-        return frozen(np.minimum(times, _LATEST - ticks) + ticks)
+        return clocks.plus(times, nanoseconds // self._tick)
 
     def _earlier(self, times: Ints, nanoseconds: int) -> Ints:
         """Give the first tick after each time less a span, stopping at the earliest."""
         ticks = -(-nanoseconds // self._tick) - 1
-        if ticks < 0:
-            return frozen(times + 1)
-        clipped = np.maximum(times, _EARLIEST + ticks).view(np.uint64)
-        return frozen((clipped - np.uint64(ticks)).view(np.int64))
+        return clocks.plus(times, 1) if ticks < 0 else clocks.minus(times, ticks)
 
 
 Window: TypeAlias = RowWindow | TimeWindow

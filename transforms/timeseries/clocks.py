@@ -1,0 +1,82 @@
+"""Calendar and saturating arithmetic on the integer ticks of a column of times."""
+
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidyverbs.core.arrays import Ints, frozen
+from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS
+from tidyverbs.timeseries.engine.periods import last_day_of, month_of
+
+Ticks: TypeAlias = int | NDArray[np.uint64]
+"""A length of time. 500 years of nanoseconds need all 64 bits."""
+
+_SIGN_BIT = np.uint64(1 << 63)
+
+
+def tick(dtype: pl.DataType) -> int:
+    """Give the nanoseconds in one tick, or 1 for plain integers."""
+    return DAY if dtype == pl.Date else NANOSECONDS[getattr(dtype, "time_unit", "ns")]
+
+
+def plus(times: Ints, ticks: Ticks) -> Ints:
+    """Add, stopping at the latest time that fits."""
+    bits = times.view(np.uint64)
+    return frozen((bits + np.minimum(bits ^ ~_SIGN_BIT, ticks)).view(np.int64))
+
+
+def minus(times: Ints, ticks: Ticks) -> Ints:
+    """Subtract, stopping at the earliest time that fits."""
+    bits = times.view(np.uint64)
+    return frozen((bits - np.minimum(bits ^ _SIGN_BIT, ticks)).view(np.int64))
+
+
+def shifted(times: Ints, dtype: pl.DataType, months: int, days: int) -> Ints:
+    """Move times by months and days of one sign, to the same time on the local clock.
+
+    A clock time that occurs twice is taken at the row's own UTC offset, and one that
+    is skipped at the other offset. Polars' `offset_by` does the same, but fails where
+    the change is not plain summer time, as in Dublin, Casablanca or Samoa.
+    """
+    forward = months + days > 0
+    offset = f"{'' if forward else '-'}{abs(months)}mo{abs(days)}d"
+    if dtype == pl.Date:
+        return _ticks(pl.Series(times).cast(pl.Date).dt.offset_by(offset))
+    per_millisecond = NANOSECONDS["ms"] // tick(dtype)
+    start = times // per_millisecond  # in this unit nothing overflows
+    local = _local(start, dtype)
+    target = _ticks(pl.Series(local).cast(pl.Datetime("ms")).dt.offset_by(offset))
+    end = target - (local - start)
+    # Where the offset has changed, correct for it; and once more if that crosses
+    # another change, unless the target is skipped and so can never be met.
+    error = _local(end, dtype) - target
+    if len(wrong := np.flatnonzero(error)):
+        target, second = target[wrong], end[wrong] - error[wrong]
+        third = second - (_local(second, dtype) - target)
+        end[wrong] = np.where(_local(third, dtype) == target, third, second)
+    span = np.maximum(end - start if forward else start - end, 0).view(np.uint64)
+    return (plus if forward else minus)(times, span * np.uint64(per_millisecond))
+
+
+def months_of(times: Ints, dtype: pl.DataType) -> tuple[Ints, Ints]:
+    """Give each time's local month, as a count, and the days left in that month."""
+    days = times
+    if dtype != pl.Date:
+        local = _local(times // (NANOSECONDS["ms"] // tick(dtype)), dtype)
+        days = local // (DAY // NANOSECONDS["ms"])
+    months = month_of(days.astype(np.int32))
+    return months.astype(np.int64), last_day_of(months) - days
+
+
+def _local(milliseconds: Ints, dtype: pl.DataType) -> Ints:
+    """Read instants on the clock of the column's time zone."""
+    if (zone := getattr(dtype, "time_zone", None)) in (None, "UTC"):
+        return milliseconds
+    instants = pl.Series(milliseconds).cast(pl.Datetime("ms", zone))
+    return _ticks(instants.dt.replace_time_zone(None))
+
+
+def _ticks(times: pl.Series) -> Ints:
+    return times.to_physical().cast(pl.Int64).to_numpy()
