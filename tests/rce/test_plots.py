@@ -51,7 +51,9 @@ def test_a_footprint_is_drawn_at_its_radius(axes, radius, shift):
 def test_names_and_labels_stay_text():
     for picture in (grid(3).pipe(tv.plot_regions, AXES), tv.plot_footprints(learn(3))):
         assert picture.data[0].name == "&lt;b&gt;a"
-        assert picture.layout.scene.yaxis.title.text == "&lt;i&gt;y"
+        assert (
+            picture.layout.scene.yaxis.title.text == "\N{FULLWIDTH LESS-THAN SIGN}i>y"
+        )
 
 
 def test_what_cannot_be_drawn_is_refused():
@@ -66,3 +68,10 @@ def test_what_cannot_be_drawn_is_refused():
         wide.pipe(tv.plot_footprints)
     with pytest.raises(ValueError, match="Prune or sample"):
         learn(2).sample(20_001, with_replacement=True, seed=0).pipe(tv.plot_footprints)
+
+
+def test_a_scenes_titles_show_no_escapes():
+    train = TRAIN.rename({"x": "fat %", "<i>y": "R&D"})
+    prototypes = train.pipe(tv.with_lambda_radii, train.columns[:3], label="kind")
+    scene = prototypes.pipe(tv.plot_footprints).layout.scene
+    assert (scene.xaxis.title.text, scene.yaxis.title.text) == ("fat %", "R&D")

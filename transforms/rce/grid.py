@@ -60,7 +60,8 @@ def feature_grid(
             columns[name] = np.tile(run, points ** (len(names) - place - 1))
         return pl.DataFrame(columns)
 
-    return summarise(frame, names, compute, dict.fromkeys(names, pl.Float64))
+    schema = dict.fromkeys(names, pl.Float64)
+    return summarise(check.guarded(frame), names, compute, schema)
 
 
 def _given_ranges(check: Checks, names: list[str], bounds: object) -> dict[str, Range]:

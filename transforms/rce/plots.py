@@ -12,7 +12,7 @@ from plotly.colors import hex_to_rgb
 from tidyverbs.core.arrays import Floats, matrix
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
 from tidyverbs.core.frames import AnyFrame, read
-from tidyverbs.core.plots import GREY, color, figure, plain
+from tidyverbs.core.plots import GREY, color, figure, plain, scene_text
 from tidyverbs.rce.classify import hits_names
 from tidyverbs.rce.prototypes import read_prototypes
 
@@ -60,7 +60,7 @@ def plot_regions(
     )
     if len(names) not in (2, 3):
         raise check.error(f"`features` must be two or three, not {quoted(names)}.")
-    data = read(classified, [*names, *counts, answer, status])
+    data = read(check.guarded(classified), [*names, *counts, answer, status])
     classes = data[answer].drop_nulls().unique().sort()
     if len(data[answer]) > MAX_ROWS or len(classes) > MAX_CLASSES:
         raise check.error(
@@ -140,7 +140,7 @@ def _canvas(names: list[str]) -> go.Figure:
     if len(names) == 3:
         titles = zip(("xaxis", "yaxis", "zaxis"), names, strict=True)
         picture.update_layout(
-            scene={axis: {"title": {"text": plain(name)}} for axis, name in titles},
+            scene={axis: {"title": {"text": scene_text(n)}} for axis, n in titles},
             scene_camera_eye={"x": 1.7, "y": -1.7, "z": 0.7},
             scene_camera_center={"z": -0.2},  # or the near corner is cut off
             margin={"l": 0, "r": 0, "t": 10, "b": 0},

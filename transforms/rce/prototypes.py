@@ -125,7 +125,7 @@ def add_prototypes(
         return [pl.Series(radii(data)), pl.DataFrame(parts).to_struct()]
 
     outputs = {radius: pl.Float64(), prototype: pl.Struct(fields)}
-    return add_columns(train, fields, compute, outputs)
+    return add_columns(check.guarded(train), fields, compute, outputs)
 
 
 class Prototypes(NamedTuple):

@@ -50,11 +50,12 @@ def rce_scores(frame: Frame, *, truth: Columns, prefix: str = "") -> Frame:
         )
     known = actual.is_not_null()
     n, accepted, right = pl.col("n"), pl.col("accepted"), pl.col("right")
-    return frame.select(
+    counts = check.guarded(frame).select(
         n=known.sum().cast(pl.Int64),
         accepted=(known & given.is_not_null()).sum(),
         right=(known & actual.eq_missing(given)).sum(),
-    ).select(
+    )
+    return counts.select(
         n,
         coverage=(accepted / n).fill_nan(None),
         accuracy_accepted=(right / accepted).fill_nan(None),
