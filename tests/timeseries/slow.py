@@ -1,8 +1,6 @@
 """Slow and obvious versions of the verbs, and what the tests share."""
 
-import calendar
 import math
-from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -44,33 +42,6 @@ def time_means(frame, window, min_samples=1, ahead="0d"):
         mean([(x, 1) for k, t, x in rows if k == key and low < t <= high], min_samples)
         for (key, _, _), low, high in zip(rows, after, until, strict=True)
     ]
-
-
-def is_last_day(day):
-    return day.day == calendar.monthrange(day.year, day.month)[1]
-
-
-def observed_ends(rows, holidays, keep_unfinished):
-    """Filter (key, day) rows."""
-
-    def month(day):
-        return day.year, day.month
-
-    def kept(key, day):
-        own = [d for k, d in rows if k == key]
-        if day != max(d for d in own if month(d) == month(day)):
-            return False
-        if keep_unfinished or day != max(own):
-            return True
-        weekends = any(d.weekday() > 4 for d in own)
-        left = [day + timedelta(n) for n in range(1, 31)]
-        left = [d for d in left if month(d) == month(day) and d not in holidays]
-        if not any(weekends or d.weekday() < 5 for d in left):
-            return True
-        later = [month(d) for _, d in rows if d > day]
-        return bool(later) and month(day) not in later
-
-    return [row for row in rows if kept(*row)]
 
 
 def assert_close(actual, expected, tolerance=1e-12):

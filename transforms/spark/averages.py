@@ -11,7 +11,7 @@ from tidyverbs.core.checks import Columns
 from tidyverbs.core.frames import Data
 from tidyverbs.spark.source import Source
 from tidyverbs.spark.streams import streamed
-from tidyverbs.timeseries.plan import Span, check_windows, make_plan
+from tidyverbs.timeseries.engine.spec import Span, check_windows, window_spec
 
 
 def moving_average(
@@ -49,17 +49,17 @@ def moving_average(
         raise check.error("`order_by` is required, since Spark's rows have no order.")
     window, weights = _listed(window), _listed(weights)
     windows = check_windows(check, window, min_samples, center, weights)
-    plan = make_plan(check, columns, windows, by, order_by, name)
+    spec = window_spec(check, columns, windows, by, order_by, name)
     arguments: dict[str, Any] = {
-        "columns": plan.columns,
+        "columns": spec.columns,
         "window": window,
-        "by": plan.by,
-        "order_by": plan.order_by,
+        "by": spec.by,
+        "order_by": spec.order_by,
         "min_samples": min_samples,
         "weights": weights,
         "name": name,
     }
-    outputs = dict.fromkeys(plan.names, pl.Float64)
+    outputs = dict.fromkeys(spec.names, pl.Float64)
     if frame.isStreaming:
         if center:
             raise check.error("`center` needs rows that a stream has not yet brought.")
@@ -69,7 +69,7 @@ def moving_average(
         result = tv.moving_average(pl.DataFrame(data), center=center, **arguments)
         return [result.get_column(name) for name in outputs]
 
-    return source.add_columns(plan.inputs, compute, outputs, by=plan.by)
+    return source.add_columns(spec.inputs, compute, outputs, by=spec.by)
 
 
 def _listed(values: Any) -> Any:

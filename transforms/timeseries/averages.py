@@ -6,7 +6,7 @@ import polars as pl
 
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import Frame, add_columns
-from tidyverbs.timeseries.plan import Span, check_windows, make_plan
+from tidyverbs.timeseries.engine.spec import Span, check_windows, window_spec
 
 
 def moving_average(
@@ -72,10 +72,6 @@ def moving_average(
     """
     check = FrameChecks("moving_average", frame)
     windows = check_windows(check, window, min_samples, center, weights)
-    plan = make_plan(check, columns, windows, by, order_by, name)
-    return add_columns(
-        check.guarded(frame),
-        plan.inputs,
-        lambda data: plan.means(data, plan.arrange(data)),
-        dict.fromkeys(plan.names, pl.Float64),
-    )
+    spec = window_spec(check, columns, windows, by, order_by, name)
+    outputs = dict.fromkeys(spec.names, pl.Float64)
+    return add_columns(check.guarded(frame), spec.inputs, spec.compute, outputs)

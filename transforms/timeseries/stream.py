@@ -11,14 +11,14 @@ import pyarrow as pa
 from tidyverbs.core.arrays import Flags
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.frames import collected, read
-from tidyverbs.timeseries import arrivals
-from tidyverbs.timeseries.masks import boolean_series
-from tidyverbs.timeseries.plan import (
-    Plan,
+from tidyverbs.timeseries.engine import stream_state
+from tidyverbs.timeseries.engine.arrow_buffers import boolean_series
+from tidyverbs.timeseries.engine.spec import (
     Span,
+    WindowSpec,
     check_windows,
-    make_plan,
     missing_times,
+    window_spec,
 )
 
 Batch: TypeAlias = pl.DataFrame | pl.LazyFrame | pa.RecordBatch | pa.Table
@@ -89,7 +89,7 @@ class MovingAverageStream:
         `stream_held` is true of a row that has not been returned yet, and
         `stream_settings` records `window`, `by` and `order_by`.
         """
-        settings = _settings(self._plan(self._rows)) if self._rows.width else ""
+        settings = _settings(self._spec(self._rows)) if self._rows.width else ""
         labels = pl.Series(_SETTINGS, [settings], pl.Enum([settings]))
         held = pl.Series(_HELD, self._held)
         labels = labels.new_from_index(0, len(held))
@@ -100,25 +100,25 @@ class MovingAverageStream:
 
         A row that `late_rows` would flag is an error. No error changes the state.
         """
-        rows, plan = self._joined(batch)
-        data = read(rows, plan.inputs)
-        order = plan.arrange(data)
-        if plan.order_by and (late := arrivals.passed(order, self._held)).any():
+        rows, spec = self._joined(batch)
+        data = read(rows, spec.inputs)
+        order = spec.arrange(data)
+        if spec.order_by and (late := stream_state.passed(order, self._held)).any():
             raise self._check.error(
-                f"the row with {plan.describe(data, int(late.argmax()))} is out of "
+                f"the row with {spec.describe(data, int(late.argmax()))} is out of "
                 "order: the stream has passed that time. The state is as it was. "
                 "`late_rows` finds such rows."
             )
-        means = plan.means(data, order)
+        means = spec.means(data, order)
 
         waiting = np.ones(len(rows), np.bool_)
         waiting[: len(self._held)] = self._held
         held = np.zeros_like(waiting)
-        if plan.counts_time:
-            held = waiting & arrivals.newest(order)
-        result = _with_means(rows, plan, means, waiting & ~held)
+        if spec.counts_time:
+            held = waiting & stream_state.newest(order)
+        result = _with_means(rows, spec, means, waiting & ~held)
 
-        needed = arrivals.needed(order, plan.windows)
+        needed = stream_state.needed(order, spec.windows)
         self._rows = _compacted(rows.filter(boolean_series(needed)))
         self._held = held[needed]
         return result
@@ -127,10 +127,10 @@ class MovingAverageStream:
         """Return the rows that are held back. Only later times can follow them."""
         if not self._rows.width:
             return pl.DataFrame()
-        plan = self._plan(self._rows)
-        data = read(self._rows, plan.inputs)
-        means = plan.means(data, plan.arrange(data))
-        result = _with_means(self._rows, plan, means, self._held)
+        spec = self._spec(self._rows)
+        data = read(self._rows, spec.inputs)
+        means = spec.means(data, spec.arrange(data))
+        result = _with_means(self._rows, spec, means, self._held)
         self._held = np.zeros_like(self._held)
         return result
 
@@ -140,32 +140,32 @@ class MovingAverageStream:
         Such a row has no time, or one that its group has passed; or, under a window of
         rows, the time of an earlier row. `update` accepts the rest of the batch.
         """
-        rows, plan = self._joined(batch)
+        rows, spec = self._joined(batch)
         late = np.zeros(len(rows), np.bool_)
-        for key in read(rows, plan.order_by).values():
+        for key in read(rows, spec.order_by).values():
             if (missing := missing_times(key)) is not None:
                 late |= missing.to_numpy()
-        if plan.order_by:
-            order = plan.arrange(read(rows.filter(~late), plan.inputs))
-            refused = arrivals.passed(order, self._held)
-            if plan.counts_rows:
-                refused |= arrivals.repeated(order)
+        if spec.order_by:
+            order = spec.arrange(read(rows.filter(~late), spec.inputs))
+            refused = stream_state.passed(order, self._held)
+            if spec.counts_rows:
+                refused |= stream_state.repeated(order)
             late[~late] = refused
         return pl.Series("late", late[len(self._held) :])
 
-    def _plan(self, rows: pl.DataFrame, arg: str = "batch") -> Plan:
-        return make_plan(FrameChecks(_NAME, rows, arg), *self._arguments)
+    def _spec(self, rows: pl.DataFrame, arg: str = "batch") -> WindowSpec:
+        return window_spec(FrameChecks(_NAME, rows, arg), *self._arguments)
 
-    def _joined(self, batch: Batch) -> tuple[pl.DataFrame, Plan]:
+    def _joined(self, batch: Batch) -> tuple[pl.DataFrame, WindowSpec]:
         """Put a batch under the rows that are kept."""
         if isinstance(batch, pa.RecordBatch | pa.Table):
             batch = pl.DataFrame(batch)
         check = FrameChecks(_NAME, batch, "batch")
         check.unused([_HELD, _SETTINGS], "The state needs that name: rename it.")
         rows = collected(batch)
-        plan = self._plan(rows)
+        spec = self._spec(rows)
         if not self._rows.width:
-            return rows, plan
+            return rows, spec
 
         before = self._rows.schema
         if set(before) != set(check.schema):
@@ -174,13 +174,13 @@ class MovingAverageStream:
                 f"had {quoted(list(before))}."
             )
         for name, dtype in check.schema.items():
-            if not _may_follow(before[name], dtype, averaged=name in plan.columns):
+            if not _may_follow(before[name], dtype, averaged=name in spec.columns):
                 raise check.type_error(
                     f'"{name}" is {dtype} in `batch`, but was {before[name]} before it.'
                 )
         rows = _frame_of(rows.get_column(name) for name in before)
         rows = pl.concat([self._rows, rows], how="vertical_relaxed")
-        return rows, self._plan(rows)
+        return rows, self._spec(rows)
 
     def _restore(self, state: pl.DataFrame | pl.LazyFrame) -> None:
         FrameChecks(_NAME, state, "state").made_by("stream.state", [_HELD, _SETTINGS])
@@ -190,21 +190,21 @@ class MovingAverageStream:
             raise self._check.error(f'"{_HELD}" in `state` must be true or false.')
         if not rows.width and held.is_empty():
             return
-        plan = self._plan(rows, "state")
+        spec = self._spec(rows, "state")
         for settings in saved.unique().cast(pl.String):
-            if settings != _settings(plan):
+            if settings != _settings(spec):
                 raise self._check.error(
                     f"`state` is from a stream with {settings}, but this one has "
-                    f"{_settings(plan)}."
+                    f"{_settings(spec)}."
                 )
-        plan.arrange(read(rows, plan.inputs))  # its times must be readable
+        spec.arrange(read(rows, spec.inputs))  # its times must be readable
         self._rows, self._held = rows, held.to_numpy()
 
 
-def _settings(plan: Plan) -> str:
-    labels = sorted(window.label for window in plan.windows)
+def _settings(spec: WindowSpec) -> str:
+    labels = sorted(window.label for window in spec.windows)
     return json.dumps(
-        {"window": labels, "by": sorted(plan.by), "order_by": plan.order_by}
+        {"window": labels, "by": sorted(spec.by), "order_by": spec.order_by}
     )
 
 
@@ -215,9 +215,9 @@ def _may_follow(old: pl.DataType, new: pl.DataType, *, averaged: bool) -> bool:
 
 
 def _with_means(
-    rows: pl.DataFrame, plan: Plan, means: list[pl.Series], chosen: Flags
+    rows: pl.DataFrame, spec: WindowSpec, means: list[pl.Series], chosen: Flags
 ) -> pl.DataFrame:
-    named = [series.alias(name) for name, series in zip(plan.names, means, strict=True)]
+    named = [series.alias(name) for name, series in zip(spec.names, means, strict=True)]
     return rows.with_columns(named).filter(boolean_series(chosen))
 
 

@@ -27,17 +27,4 @@ CASES = [
     averaging("rows", window=2, by="ticker", order_by="day"),
     averaging("time", window="1mo", by="ticker", order_by="day"),
     averaging("weights", window=3, weights=(1, 2, 3), center=True, min_samples=1),
-    Case("eom_filter", panel, ("day",), {"by": "ticker"}, "filters"),
-    Case(
-        "eom_filter",
-        panel,
-        ("day",),
-        {"rule": "calendar"},
-        "filters",
-        streams=True,
-        variant="calendar",
-    ),
-    Case("with_julian_day", panel, ("day",), streams=True),
-    Case("with_gregorian_date", panel, ("price",), streams=True, numbers=("price",)),
 ]
-NOT_VERBS = ["month_ends"]

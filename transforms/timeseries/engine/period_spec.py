@@ -11,6 +11,7 @@ from tidyverbs.core.arrays import Codes, Flags, Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
+from tidyverbs.timeseries.engine.arrow_buffers import boolean_series
 from tidyverbs.timeseries.engine.dates import (
     date_column,
     has_time_of_day,
@@ -24,7 +25,6 @@ from tidyverbs.timeseries.engine.period_ends import (
     flag_days,
 )
 from tidyverbs.timeseries.engine.periods import PERIODS, last_day_of, period_of
-from tidyverbs.timeseries.masks import boolean_series
 
 
 class DayCounts(NamedTuple):

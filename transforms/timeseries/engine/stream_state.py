@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyverbs.core.arrays import Flags
 from tidyverbs.core.ordering import Order
-from tidyverbs.timeseries.windows import RowWindow, Window
+from tidyverbs.timeseries.engine.windows import RowWindow, Window
 
 
 def passed(order: Order, held: Flags) -> Flags:

@@ -14,6 +14,7 @@ from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.frames import Data
 from tidyverbs.core.ordering import Order, arrange, sort_keys
+from tidyverbs.timeseries.engine.chunks import moving_means
 from tidyverbs.timeseries.engine.dates import (
     TEXT,
     refuse_year_last,
@@ -21,14 +22,13 @@ from tidyverbs.timeseries.engine.dates import (
     to_dates,
     to_instants,
 )
-from tidyverbs.timeseries.means import moving_means
-from tidyverbs.timeseries.windows import RowWindow, TimeWindow, Window
+from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow, Window
 
 Span: TypeAlias = int | str | dt.timedelta
 """A number of rows, or a duration."""
 
-MOST_ROWS = 10**12
-MOST_WEIGHTS = 20_000
+MAX_ROWS = 10**12
+MAX_WEIGHTS = 20_000
 
 
 def check_windows(
@@ -43,7 +43,7 @@ def check_windows(
     if not spans:
         raise check.error("`window` cannot be an empty list.")
     if min_samples is not None:  # no mean can be made of fewer than one value
-        min_samples = max(1, check.integer("min_samples", min_samples, 0, MOST_ROWS))
+        min_samples = max(1, check.integer("min_samples", min_samples, 0, MAX_ROWS))
     center = check.flag("center", center)
     factors = None if weights is None else _check_weights(check, weights)
 
@@ -57,7 +57,7 @@ def check_windows(
                 raise check.error(f'`weights` needs a `window` of rows, not "{span}".')
             parsed = TimeWindow.parse(check, span, min_samples or 1)
             return parsed.centred(check) if center else parsed
-        size = check.integer("window", span, 1, MOST_ROWS)
+        size = check.integer("window", span, 1, MAX_ROWS)
         if min_samples and min_samples > size:
             raise check.error(
                 f"`min_samples` must be at most `window`, {size}, not {min_samples}."
@@ -82,8 +82,8 @@ def _check_weights(check: Checks, weights: object) -> Floats:
     if not _is_list(weights):
         raise check.type_error(f"`weights` must be a list of numbers, not {weights!r}.")
     numbers = [check.number("weights", weight, 0) for weight in weights]
-    if len(numbers) > MOST_WEIGHTS:
-        raise check.error(f"`weights` can be {MOST_WEIGHTS:,} numbers at most.")
+    if len(numbers) > MAX_WEIGHTS:
+        raise check.error(f"`weights` can be {MAX_WEIGHTS:,} numbers at most.")
     if not any(numbers):
         raise check.error("`weights` must have a number above 0.")
     # A power of two changes no digit, and keeps huge or tiny weights in range.
@@ -91,7 +91,7 @@ def _check_weights(check: Checks, weights: object) -> Floats:
 
 
 @dataclass(frozen=True)
-class Plan:
+class WindowSpec:
     """What to average, over which windows, in which order, under which names."""
 
     check: Checks
@@ -115,6 +115,10 @@ class Plan:
     def counts_time(self) -> bool:
         """Whether a window is one of time, under which tied rows share a mean."""
         return any(isinstance(window, TimeWindow) for window in self.windows)
+
+    def compute(self, data: Data) -> list[pl.Series]:
+        """Make the new columns, in the order of `names`."""
+        return self.means(data, self.arrange(data))
 
     def arrange(self, data: Data) -> Order:
         """Order the rows by series and time."""
@@ -162,7 +166,7 @@ class Plan:
         subject = f'`order_by` "{name}"'
         if isinstance(key.dtype, TEXT):
             return to_instants(self.check, subject, key)
-        if key.dtype.is_integer() and pl.Date() in _clocks(self.windows):
+        if key.dtype.is_integer() and pl.Date() in _time_dtypes(self.windows):
             return to_dates(self.check, subject, key)
         if key.dtype.is_integer():
             refuse_year_last(self.check, subject, key)
@@ -178,14 +182,14 @@ def missing_times(key: pl.Series) -> pl.Series | None:
     return key.is_null() if key.has_nulls() else None
 
 
-def make_plan(
+def window_spec(
     check: FrameChecks,
     columns: Columns,
     windows: list[Window],
     by: Columns | None,
     order_by: Columns | None,
     name: str | None,
-) -> Plan:
+) -> WindowSpec:
     """Check the arguments that name columns."""
     order = check.keys("order_by", order_by)
     keys = check.keys("by", by, taken={"order_by": order})
@@ -197,12 +201,12 @@ def make_plan(
                 f'`order_by` must be times or numbers, but "{key}" is {dtype}.'
             )
     windows = [
-        window.on(_clock(check, order, window))
+        window.on(_time_dtype(check, order, window))
         if isinstance(window, TimeWindow)
         else window
         for window in windows
     ]
-    if len(_clocks(windows)) > 1:
+    if len(_time_dtypes(windows)) > 1:
         raise check.error('`window` cannot mix spans such as "3i" with durations.')
     names = [f"{column}_ma{window.label}" for column in values for window in windows]
     if len(names) == 1:
@@ -215,14 +219,16 @@ def make_plan(
         raise check.error(
             f"`name` is for one new column, but this adds {quoted(names)}."
         )
-    return Plan(Checks(check.verb), values, windows, keys, order, names)
+    return WindowSpec(Checks(check.verb), values, windows, keys, order, names)
 
 
-def _clocks(windows: list[Window]) -> set[pl.DataType]:
-    return {window.clock for window in windows if isinstance(window, TimeWindow)}
+def _time_dtypes(windows: list[Window]) -> set[pl.DataType]:
+    return {window.time_dtype for window in windows if isinstance(window, TimeWindow)}
 
 
-def _clock(check: FrameChecks, order_by: list[str], window: TimeWindow) -> pl.DataType:
+def _time_dtype(
+    check: FrameChecks, order_by: list[str], window: TimeWindow
+) -> pl.DataType:
     """Give the type of the times that a time window measures."""
     if len(order_by) != 1:
         raise check.error(

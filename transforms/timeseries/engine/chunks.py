@@ -1,4 +1,4 @@
-"""Moving means of ordered rows, worked out in pieces that stay in a core's cache."""
+"""Moving means in chunks with halos, each small enough for a core's cache."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeGuard
@@ -10,18 +10,18 @@ from tidyverbs.core.arrays import Flags, Floats, frozen
 from tidyverbs.core.moves import gather, scatter
 from tidyverbs.core.ordering import BLOCK, Order
 from tidyverbs.core.threads import in_parallel
-from tidyverbs.timeseries.masks import float_arrays, float_series
-from tidyverbs.timeseries.sums import may_overflow
-from tidyverbs.timeseries.windows import RowWindow, Window
+from tidyverbs.timeseries.engine.arrow_buffers import float_arrays, float_series
+from tidyverbs.timeseries.engine.windows import RowWindow, Window
+from tidyverbs.timeseries.kernels.sliding import full_means, may_overflow
 
-_MOST_PRODUCTS = 1 << 28
-"""Bounds a piece's work under weights, so that Ctrl-C is answered."""
+_MAX_PRODUCTS = 1 << 28
+"""Bounds a chunk's work under weights, so that Ctrl-C is answered."""
 
 _SHRINK = 2.0**-64
 
 
-class _Piece(NamedTuple):
-    """The places to average, and the wider ones that their windows hold."""
+class _Chunk(NamedTuple):
+    """The places to average, and the halo that their windows also hold."""
 
     low: int
     start: int
@@ -43,17 +43,17 @@ class _Fraction(NamedTuple):
 
 
 class _Column:
-    """A column, of which threads read pieces."""
+    """A column, of which threads read chunks."""
 
     def __init__(self, series: pl.Series, order: Order) -> None:
         self._series = series
-        if order.rows is not None:  # else a piece at a time is converted, in the cache
+        if order.rows is not None:  # else a chunk at a time is converted, in the cache
             self._values, self._valid = float_arrays(series)
 
-    def read(self, piece: _Piece, part: Order) -> tuple[Floats, Floats | None]:
+    def read(self, chunk: _Chunk, part: Order) -> tuple[Floats, Floats | None]:
         """Give the values, with 0 for null; and if there are nulls, 1 where not."""
         if part.rows is None:
-            values, valid = float_arrays(self._series[piece.low : piece.high])
+            values, valid = float_arrays(self._series[chunk.low : chunk.high])
         else:
             values = np.empty(len(part.rows))
             gather(self._values, part.rows, part.lane, values)
@@ -66,22 +66,22 @@ class _Column:
 
 
 class _Means:
-    """A new column, of which threads write pieces."""
+    """A new column, of which threads write chunks."""
 
     def __init__(self, count: int) -> None:
         self.values = np.empty(count)
         self._nulls = np.zeros(count, np.bool_)
         self._reaches = [0]  # most columns have nulls only at the start
 
-    def write(self, piece: _Piece, part: Order, fraction: _Fraction) -> None:
-        own = piece.own
+    def write(self, chunk: _Chunk, part: Order, fraction: _Fraction) -> None:
+        own = chunk.own
         sums, divisors = fraction.sums[own], fraction.divisors[own]
         missing = fraction.missing[own]
         with np.errstate(all="ignore"):
             if part.rows is None:
-                np.divide(sums, divisors, out=self.values[piece.start : piece.stop])
-                self._nulls[piece.start : piece.stop] = missing
-                self._reaches.append(piece.stop)
+                np.divide(sums, divisors, out=self.values[chunk.start : chunk.stop])
+                self._nulls[chunk.start : chunk.stop] = missing
+                self._reaches.append(chunk.stop)
             else:
                 sums /= divisors
                 scatter(sums, part.rows[own], part.lane, self.values)
@@ -99,22 +99,24 @@ def moving_means(
     sources = [_Column(series, order) for series in columns]
     results = [[_Means(len(series)) for _ in windows] for series in columns]
 
-    def average(task: tuple[_Piece, _Column, list[_Means]]) -> None:
-        piece, source, outputs = task
-        part = order.part(piece.low, piece.high)
-        values, present = source.read(piece, part)
+    def average(task: tuple[_Chunk, _Column, list[_Means]]) -> None:
+        chunk, source, outputs = task
+        part = order.part(chunk.low, chunk.high)
+        values, present = source.read(chunk, part)
         for window, means in zip(windows, outputs, strict=True):
-            if present is None and _are_plain(window, part, piece.own):
-                held = values[piece.own.start - window.back :]
-                finite = window.full_means(held, means.values[piece.start : piece.stop])
+            if present is None and _are_plain(window, part, chunk.own):
+                held = values[chunk.own.start - window.back :]
+                finite = full_means(
+                    held, window.size, means.values[chunk.start : chunk.stop]
+                )
                 if finite or not may_overflow(values):
                     continue
             fraction = _huge_fraction if may_overflow(values) else _fraction
-            means.write(piece, part, fraction(window, part, values, present))
+            means.write(chunk, part, fraction(window, part, values, present))
 
     tasks = [
-        (piece, *column)
-        for piece in _pieces(order, windows)
+        (chunk, *column)
+        for chunk in _chunks(order, windows)
         for column in zip(sources, results, strict=True)
     ]
     in_parallel(average, tasks, title=title)
@@ -125,6 +127,7 @@ def _are_plain(window: Window, part: Order, own: slice) -> TypeGuard[RowWindow]:
     """Whether these windows are full, over rows that are in place."""
     return (
         isinstance(window, RowWindow)
+        and window.weights is None
         and part.rows is None
         and len(part.starts) == 2
         and window.back <= own.start
@@ -159,12 +162,12 @@ def _huge_fraction(
     return _Fraction(sums, divisors, missing)
 
 
-def _pieces(order: Order, windows: Sequence[Window]) -> Iterator[_Piece]:
-    """Cut the places so that no piece spends most of its time on its margins."""
+def _chunks(order: Order, windows: Sequence[Window]) -> Iterator[_Chunk]:
+    """Cut the places so that no chunk spends most of its time on its margins."""
     count, start, block = int(order.starts[-1]), 0, BLOCK
     for window in windows:
         if isinstance(window, RowWindow) and window.weights is not None:
-            block = min(block, _MOST_PRODUCTS // len(window.weights))
+            block = min(block, _MAX_PRODUCTS // len(window.weights))
 
     def end(stop: int) -> int:
         return max(window.end(order, stop - 1) for window in windows)
@@ -179,5 +182,5 @@ def _pieces(order: Order, windows: Sequence[Window]) -> Iterator[_Piece]:
             stop = high = series_stop
         elif (high := end(stop)) - stop > stop - start:
             stop, high = high, end(high)
-        yield _Piece(low, start, stop, high)
+        yield _Chunk(low, start, stop, high)
         start = stop

@@ -13,14 +13,13 @@ from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.ordering import Order
-from tidyverbs.timeseries import clocks, sums
+from tidyverbs.timeseries.engine import clocks
 from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS
+from tidyverbs.timeseries.kernels import sliding
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _TERM = "([0-9]{1,19})(ns|us|ms|mo|[smhdwqy])"
-_MOST_YEARS = 500
-_FEW_ROWS = 8
-"""So short a window is summed soonest row by row, as that vectorises."""
+_MAX_YEARS = 500
 
 
 class Summer(NamedTuple):
@@ -55,26 +54,18 @@ class RowWindow:
         """Find the place after the last in the window at `place`."""
         return min(order.series_at(place)[1], place + self.ahead + 1)
 
-    def full_means(self, values: Floats, means: Floats) -> bool:
-        """Average full windows from the start of `values`. Say if all are finite."""
-        if self.weights is not None:
-            return sums.weighted_means(values, self.weights, means)
-        if self.size <= _FEW_ROWS:
-            return sums.weighted_means(values, frozen(np.ones(self.size)), means)
-        return sums.full_means(values, self.size, means)
-
     def over(self, order: Order) -> Summer:
         """Lay the window over some rows."""
         starts, weights = order.starts, self.weights
 
         def plain(values: Floats) -> Floats:
             totals = np.zeros(len(values))
-            sums.row_sums(values, starts, self.back, self.ahead, totals)
+            sliding.row_sums(values, starts, self.back, self.ahead, totals)
             return totals
 
         def sizes() -> Floats:
             counts = np.full(starts[-1], float(self.size))
-            sums.row_counts(starts, self.back, self.ahead, counts)
+            sliding.row_counts(starts, self.back, self.ahead, counts)
             return counts
 
         if weights is None:
@@ -82,7 +73,7 @@ class RowWindow:
 
         def weighted(values: Floats) -> Floats:
             totals = np.zeros(len(values))
-            sums.weighted_sums(values, starts, self.back, weights, totals)
+            sliding.weighted_sums(values, starts, self.back, weights, totals)
             return totals
 
         return Summer(plain, sizes, weighted)
@@ -100,7 +91,7 @@ class TimeWindow:
     """Nanoseconds, or for a window such as "3i" the integer itself."""
     ahead: int | None = None
     """If it is centred, what it has in place of `rest` on the later side."""
-    clock: pl.DataType = pl.Int64()  # noqa: RUF009
+    time_dtype: pl.DataType = pl.Int64()  # noqa: RUF009
     """The type whose physical values the times are."""
 
     @classmethod
@@ -118,9 +109,9 @@ class TimeWindow:
         months = sum(n * _MONTHS.get(unit, 0) for n, unit in terms)
         days = sum(n * NANOSECONDS[u] // DAY for n, u in terms if u in ("w", "d"))
         rest = sum(n * NANOSECONDS.get(u, 0) for n, u in terms) - days * DAY
-        if months / 12 + (days + rest / DAY) / 365.25 > _MOST_YEARS:
+        if months / 12 + (days + rest / DAY) / 365.25 > _MAX_YEARS:
             raise check.error(
-                f'`window` can be {_MOST_YEARS} years at most, not "{text}".'
+                f'`window` can be {_MAX_YEARS} years at most, not "{text}".'
             )
         return cls(text, min_samples, months, days, rest)
 
@@ -140,15 +131,15 @@ class TimeWindow:
         months, days, ahead = self.months // 2, self.days // 2, rest // 2
         return replace(self, months=months, days=days, rest=rest - ahead, ahead=ahead)
 
-    def on(self, clock: pl.DataType) -> Self:
+    def on(self, time_dtype: pl.DataType) -> Self:
         """Set the type of the times."""
-        return replace(self, clock=clock)
+        return replace(self, time_dtype=time_dtype)
 
     def opens(self, times: Ints) -> Ints:
         """Give the earliest time in the window at each of `times`."""
         if not self._follows_calendar:
             return self._earlier(times, self.days * DAY + self.rest)
-        shifted = clocks.shifted(times, self.clock, -self.months, -self.days)
+        shifted = clocks.shifted(times, self.time_dtype, -self.months, -self.days)
         return frozen(np.minimum(self._earlier(shifted, self.rest), times))
 
     def closes(self, times: Ints) -> Ints:
@@ -157,7 +148,7 @@ class TimeWindow:
             return times
         if not self._follows_calendar:
             return self._later(times, self.days * DAY + self.ahead)
-        shifted = clocks.shifted(times, self.clock, self.months, self.days)
+        shifted = clocks.shifted(times, self.time_dtype, self.months, self.days)
         return self._later(shifted, self.ahead)
 
     def horizon(self, times: Ints) -> Ints:
@@ -166,7 +157,7 @@ class TimeWindow:
         A later window can open earlier, when a shorter month or a change of clocks
         comes into it. The window that ends a day later shows by how much.
         """
-        if not self._follows_calendar or self.clock == pl.Date:
+        if not self._follows_calendar or self.time_dtype == pl.Date:
             return self.opens(times)
         tomorrow = np.maximum(times + DAY // self._tick, times)
         day_earlier = self._earlier(self.opens(tomorrow), DAY) - 1
@@ -202,17 +193,17 @@ class TimeWindow:
 
         opens = spread(self.opens(distinct))
         closes = times if self.ahead is None else spread(self.closes(distinct))
-        sums.time_bounds(times, opens, closes, starts, lefts, rights)
+        sliding.time_bounds(times, opens, closes, starts, lefts, rights)
         if self.months and not self.days and not self.rest:
-            months, days_left = map(spread, clocks.months_of(distinct, self.clock))
+            months, days_left = map(spread, clocks.months_of(distinct, self.time_dtype))
             ahead = 0 if self.ahead is None else self.months
-            sums.month_end_bounds(
+            sliding.month_end_bounds(
                 months, days_left, starts, self.months - 1, ahead, lefts, rights
             )
 
         def plain(values: Floats) -> Floats:
             totals = np.empty(count)
-            sums.bounded_sums(values, lefts, rights, np.empty(count + 1), totals)
+            sliding.bounded_sums(values, lefts, rights, np.empty(count + 1), totals)
             return totals
 
         return Summer(plain, lambda: np.subtract(rights, lefts, dtype=np.float64))
@@ -220,12 +211,12 @@ class TimeWindow:
     @property
     def _follows_calendar(self) -> bool:
         """Months differ in length, and so do days where clocks change."""
-        zoned = getattr(self.clock, "time_zone", None) not in (None, "UTC")
+        zoned = getattr(self.time_dtype, "time_zone", None) not in (None, "UTC")
         return bool(self.months or (self.days and zoned))
 
     @property
     def _tick(self) -> int:
-        return clocks.tick(self.clock)
+        return clocks.tick(self.time_dtype)
 
     def _later(self, times: Ints, nanoseconds: int) -> Ints:
         """Give the last tick up to each time plus a span, stopping at the latest."""

@@ -1,4 +1,4 @@
-"""Sums over moving windows, in which nothing is ever subtracted.
+"""Van Herk's sliding sums, and two stacks for time windows: nothing is subtracted.
 
 A running sum adds the value that enters a window and subtracts the one that leaves, so
 it keeps the rounding errors of all that it has seen. Here a window is split at a pivot
@@ -94,22 +94,6 @@ def full_means(values: Floats, size: int, means: Floats) -> bool:
         if done - divided >= _TILE // 4 or done == len(means):
             finite &= _divide(means, divided, done, float(size))
             divided = done
-    return finite
-
-
-@kernel
-def weighted_means(values: Floats, weights: Floats, means: Floats) -> bool:
-    """Do as `full_means` does, for a window with these weights."""
-    total, finite = 0.0, True
-    for weight in weights:
-        total += weight
-    for first in range(0, len(means), _TILE):
-        end = min(first + _TILE, len(means))
-        for place in range(np.uint64(first), np.uint64(end)):
-            means[place] = 0.0
-        for shift in range(len(weights)):
-            _add_shifted(values, shift, weights[shift], first, end, means)
-        finite &= _divide(means, first, end, total)
     return finite
 
 
