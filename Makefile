@@ -34,8 +34,9 @@ docs: $(UV)
 notebooks: $(UV)
 	$(RUN) --group docs python notebooks/run.py --save
 
+# These two variables would hold the rivals' BLAS to an older instruction set.
 bench: $(UV)
-	$(RUN) --group bench python -m benchmarks $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) --group bench python -m benchmarks $(ARGS)
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -5,13 +5,18 @@ import importlib
 import os
 import pkgutil
 import re
+import sys
 from collections.abc import Iterable
+
+import polars as pl
+from threadpoolctl import threadpool_info
 
 from benchmarks import first_use, interrupts, jobs
 from benchmarks.race import Job, Timing, duration, measure
 
 RACES = ("goals", "small", "usual", "large")
 TRIALS = {"first-use": first_use.run, "ctrl-c": interrupts.run}
+SUITES = (*RACES, "quality", *TRIALS)
 HEADER = (
     "| job | ours | MB | best rival | ratio | goal | notes |\n" + "| --- " * 7 + "|"
 )
@@ -25,15 +30,17 @@ def main() -> None:
     parser.add_argument(
         "--suite",
         nargs="+",
-        choices=(*RACES, *TRIALS),
-        default=(*RACES, *TRIALS),
+        choices=SUITES,
+        default=SUITES,
         help="the jobs with a goal; every verb on 1,000 rows, its usual size, or 10x; "
-        "first calls in a new process; the wait after Ctrl-C",
+        "errors on held-out rows; first calls in a new process; the wait after Ctrl-C",
     )
     parser.add_argument("--tsplib", metavar="FOLDER", help="TSPLIB files, for routes")
+    parser.add_argument("--spectra", metavar="FOLDER", help="spectra, for selection")
     args = parser.parse_args()
-    if args.tsplib:
-        os.environ["TSPLIB"] = args.tsplib
+    folders = {"TSPLIB": args.tsplib, "SPECTRA": args.spectra}
+    os.environ.update({name: path for name, path in folders.items() if path})
+    print(setting())
 
     families = args.families or [name for name in families if name != "spark"]
     for family in families:
@@ -45,9 +52,25 @@ def main() -> None:
             if chosen:
                 print(f"\n### {family}: {suite}\n\n{HEADER}", flush=True)
                 run(chosen, suite, usual)
+        if "quality" in args.suite and hasattr(module, "quality"):
+            print(f"\n### {family}: quality\n", flush=True)
+            module.quality()
     for suite in filter(args.suite.__contains__, TRIALS):
         print(f"\n### {suite}\n", flush=True)
         TRIALS[suite](families, args.k)
+
+
+def setting() -> str:
+    """Say what the rivals run on, since a held-back BLAS would flatter us."""
+    for library in ("numpy", "scipy.linalg", "sklearn"):  # each loads its own pool
+        importlib.import_module(library)
+    pools = {
+        " ".join(filter(None, [pool["internal_api"], pool.get("architecture")]))
+        + f", {pool['num_threads']} threads"
+        for pool in threadpool_info()
+    }
+    ours = f"Polars and tidyverbs, {pl.thread_pool_size()} threads"
+    return "; ".join([f"Python {sys.version.split()[0]}", ours, *sorted(pools)])
 
 
 def run(chosen: Iterable[Job], suite: str, usual: dict[str, float]) -> None:

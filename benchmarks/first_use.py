@@ -29,7 +29,6 @@ start = time.perf_counter()
 frame.pipe(getattr(tidyverbs, verb), *args, **kwargs)
 print(time.perf_counter() - start)
 """
-SLOW_TO_COMPILE = ("selection", "routes")
 
 
 def run(families: Sequence[str], pattern: str) -> None:
@@ -42,11 +41,10 @@ def run(families: Sequence[str], pattern: str) -> None:
             cold, later = _reproduce(folder), _reproduce(folder)
         print(f"| `tidyverbs reproduce` | {_judged(cold, 45)} | {_judged(later, 10)} |")
     for family in families:
-        goal = 10 if family in SLOW_TO_COMPILE else 5
         for name, call in _calls(family, pattern):
             with TemporaryDirectory() as cache:
                 cold, *later = (float(_python(CALL, call, cache)) for _ in range(3))
-            cells = _judged(cold, goal), _judged(min(later), 1)
+            cells = _judged(cold, 7), _judged(min(later), 1)
             print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 

@@ -1,11 +1,14 @@
 """One line describes a verb to the contract suite; see `cases/`."""
 
 import importlib
+import json
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
 
 import tidyverbs as tv
 
@@ -35,6 +38,8 @@ class Case:
     """The columns that it does arithmetic on."""
     variant: str = ""
     """Tells apart two cases of one verb."""
+    depends_on: tuple[str, ...] = ()
+    """What its manual says that it depends on: "order", "units", "other groups"."""
 
     def __str__(self):
         return f"{self.verb}-{self.variant}" if self.variant else self.verb
@@ -75,3 +80,30 @@ def all_cases():
 def not_verbs():
     """Name the public functions whose first argument is no frame."""
     return list(_gather("NOT_VERBS"))
+
+
+def every(condition=lambda case: True):
+    return pytest.mark.parametrize(
+        "case", list(filter(condition, all_cases())), ids=str
+    )
+
+
+def gives_frame(case):
+    return case.does != "plots"
+
+
+def eager(result):
+    return result.collect() if isinstance(result, pl.LazyFrame) else result
+
+
+def assert_same(left, right, **options):
+    if isinstance(eager(left), pl.DataFrame):
+        left, right = (_numbered(eager(frame)) for frame in (left, right))
+        assert_frame_equal(left, right, **{"rel_tol": 1e-9, "abs_tol": 1e-12} | options)
+    else:
+        assert json.loads(left.to_json()) == json.loads(right.to_json())
+
+
+def _numbered(frame):
+    """Polars' own comparison would read an odd name as a pattern."""
+    return frame.rename({name: f"{i} {name}" for i, name in enumerate(frame.columns)})

@@ -2,7 +2,6 @@
 
 import inspect
 import io
-import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,9 +16,17 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import tidyverbs as tv
-from tests.contract.case import all_cases, not_verbs
+from tests.contract.case import (
+    all_cases,
+    assert_same,
+    eager,
+    every,
+    gives_frame,
+    not_verbs,
+)
 from tidyverbs.core import threads
 from tidyverbs.core.arrays import floats
+from tidyverbs.core.checks import READ_ONLY
 
 CASES = all_cases()
 REFUSALS = (TypeError, ValueError, ColumnNotFoundError)
@@ -36,33 +43,8 @@ ODD_NAMES = [
 ]
 
 
-def every(condition=lambda case: True):
-    return pytest.mark.parametrize("case", list(filter(condition, CASES)), ids=str)
-
-
-def gives_frame(case):
-    return case.does != "plots"
-
-
 def parameters(case):
     return inspect.signature(getattr(tv, case.verb)).parameters
-
-
-def eager(result):
-    return result.collect() if isinstance(result, pl.LazyFrame) else result
-
-
-def assert_same(left, right, **options):
-    if isinstance(eager(left), pl.DataFrame):
-        left, right = (_numbered(eager(frame)) for frame in (left, right))
-        assert_frame_equal(left, right, **{"rel_tol": 1e-9, "abs_tol": 1e-12} | options)
-    else:
-        assert json.loads(left.to_json()) == json.loads(right.to_json())
-
-
-def _numbered(frame):
-    """Polars' own comparison would read an odd name as a pattern."""
-    return frame.rename({name: f"{i} {name}" for i, name in enumerate(frame.columns)})
 
 
 def result_or_refusal(case, frame):
@@ -93,6 +75,23 @@ def test_options_are_keyword_only(case):
 def test_a_selector_does_what_a_name_does(case):
     selectors = {name: cs.by_name(name) for name in case.named_columns()}
     assert_same(case(case.frame(), selectors), case(case.frame()))
+
+
+def read_only(case):
+    given = {arg: case.kwargs[arg] for arg in READ_ONLY if arg in case.kwargs}
+    listed = {a: v if isinstance(v, list) else [v] for a, v in given.items()}
+    columns = case.named_columns()
+    return {a: names for a, names in listed.items() if names and names[0] in columns}
+
+
+@every(read_only)
+def test_an_expression_does_what_the_column_that_it_computes_does(case):
+    frame, expected = case.frame(), case(case.frame())
+    for arg, names in read_only(case).items():
+        computed = [pl.col(name).reverse().reverse() for name in names]
+        given = computed if isinstance(case.kwargs[arg], list) else computed[0]
+        for source in (frame, frame.lazy()):
+            assert_same(case(source, **{arg: given}), expected)
 
 
 @every(lambda case: case.named_columns())
@@ -217,6 +216,7 @@ def test_new_columns_can_be_named(case):
         result = case(frame, prefix="new_").drop(frame.columns)
         assert result.columns == [f"new_{name}" for name in added.columns]
     else:
+        assert added.width == 1
         for source in (frame, frame.lazy()):
             replaced = eager(case(source, name=frame.columns[0]))
             assert replaced.columns == frame.columns
@@ -257,13 +257,15 @@ def test_a_csv_with_decimal_commas_gets_the_column_and_the_fix(case):
 
 
 @every(lambda case: set(case.numbers) & set(case.named_columns()))
-def test_a_selector_never_skips_decimal_commas(case):
+@pytest.mark.parametrize("cell", ["1,5", "NA"])
+def test_a_selector_never_skips_numbers_that_were_read_as_text(case, cell):
     frame = case.frame()
-    frame = frame.hstack([pl.Series("dose", ["2", "NA", *["1,5"] * (len(frame) - 2)])])
+    frame = frame.hstack([pl.Series("dose", [*["2"] * (len(frame) - 1), cell])])
     for name in set(case.numbers) & set(case.named_columns()):
         selector = cs.by_name(name, "dose") & cs.numeric()
-        with pytest.raises(TypeError, match=f"{case.verb}: .*\"dose\".*'1,5'"):
-            case(frame, {name: selector})
+        for source in [frame] if case.streams else [frame, frame.lazy()]:
+            with pytest.raises(TypeError, match=f"{case.verb}: .*\"dose\".*'{cell}'"):
+                eager(case(source, {name: selector}))
 
 
 def date_columns(case):

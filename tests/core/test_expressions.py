@@ -48,7 +48,7 @@ def test_a_checked_call_can_be_sent_to_another_process():
     check = FrameChecks("verb", pl.DataFrame({"x": [1]}))
     [by] = check.keys("by", x > 1)
     schema, name, seen = pickle.loads(pickle.dumps((check.schema, by, {by: 7})))
-    assert (schema[name], seen[name]) == (pl.Boolean, 7)
+    assert (schema[name], seen[by], name.rowwise) == (pl.Boolean, 7, True)
 
 
 def test_a_verbs_subject_is_no_expression():

@@ -5,6 +5,7 @@ laziness. None of them lets a later filter or slice change what `compute` sees, 
 it is declared to treat each row alone.
 """
 
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -31,21 +32,33 @@ class Computed(str):
 
     expr: pl.Expr
     dtype: pl.DataType
+    rowwise: bool
+    """Whether each value comes from its own row alone."""
+    _token: uuid.UUID
+    """Its identity, which a copy in another process shares."""
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return hash(self._token)
 
     def __eq__(self, other: object) -> bool:
-        return self is other
+        return isinstance(other, Computed) and self._token == other._token
 
     def __ne__(self, other: object) -> bool:
-        return self is not other
+        return not self == other
 
     @classmethod
-    def named(cls, name: str, expr: pl.Expr, dtype: pl.DataType) -> "Computed":
+    def named(
+        cls, name: str, expr: pl.Expr, dtype: pl.DataType, rowwise: bool
+    ) -> "Computed":
         """Stand for an expression that gives one column, of the frame's length."""
-        computed = cls(name)
-        computed.expr, computed.dtype = expr, dtype
-        return computed
+        new = cls(name)
+        new.expr, new.dtype, new.rowwise, new._token = (
+            expr,
+            dtype,
+            rowwise,
+            uuid.uuid4(),
+        )
+        return new
 
     @classmethod
     def outputs(cls, expression: pl.Expr, schema: pl.Schema) -> list["Computed"]:
@@ -53,8 +66,9 @@ class Computed(str):
         # Beside a column of the frame's length, a scalar is repeated to fit.
         both = pl.struct(expression, pl.int_range(pl.len()).alias(spare_name(schema)))
         both = both.struct.rename_fields([f"_{i}" for i in range(len(schema) + 1)])
+        rowwise = expression.meta.is_row_separable()
         return [
-            cls.named(name, both.struct.field(f"_{i}"), dtype)
+            cls.named(name, both.struct.field(f"_{i}"), dtype, rowwise)
             for i, (name, dtype) in enumerate(schema.items())
         ]
 
@@ -67,7 +81,7 @@ class Computed(str):
                 tries = (f"{name}_{i}" if i > 1 else str(name) for i in count(1))
                 used.add(free := next(n for n in tries if n not in used))
                 if free != str(name):
-                    name = cls.named(free, name.expr, name.dtype)
+                    name = cls.named(free, name.expr, name.dtype, name.rowwise)
             result.append(name)
         return result
 
