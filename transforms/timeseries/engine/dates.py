@@ -1,11 +1,13 @@
-"""Read dates from Date, Datetime, YYYYMMDD integers and ISO 8601 text."""
+"""Read Dates, Datetimes, YYYYMMDD integers and, by Arrow's parser, ISO 8601 text."""
 
+import bisect
 import datetime as dt
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.groups import group_ids
@@ -30,10 +32,6 @@ NANOSECONDS = {
 }
 
 _KNOWN_DAYS = range(-4_371_588, 2_932_898)  # the years -9999 to 9999, in any zone
-_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.,][0-9]+)?)?"
-_ZONE = "(Z|[+-]([01][0-9]|2[0-3])(:?[0-5][0-9])?)"
-_ISO = f"^([0-9]{{8}}|{_DATE}([T ]{_CLOCK} ?{_ZONE}?)?)$"
 _BLOCK = 1 << 19
 
 
@@ -41,7 +39,7 @@ def date_column(check: FrameChecks, arg: str, column: Columns) -> str:
     """Resolve an argument that must be one column of dates, in any of their forms."""
     name = check.column(arg, column)
     dtype = check.schema[name]
-    if not _holds_dates(dtype):
+    if not dtype.is_integer() and dtype not in (pl.Date, pl.Datetime, pl.Null, *TEXT):
         raise check.type_error(
             f"`{arg}` must be a Date, a Datetime, YYYYMMDD integers or ISO 8601 text, "
             f'but "{name}" is {dtype}.{FLOAT_ADVICE * dtype.is_numeric()}'
@@ -55,10 +53,8 @@ def to_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
     Errors call the values `subject`.
     """
     dtype = values.dtype
-    if dtype.is_integer():
-        return _in_parts(values, lambda part: _from_integers(check, subject, part))
-    if isinstance(dtype, TEXT):
-        return _in_parts(values, lambda part: _from_text(check, subject, part))
+    if dtype.is_integer() or isinstance(dtype, TEXT):
+        return _in_parts(values, lambda part: _written_dates(check, subject, part))
     require_known_years(check, subject, values)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC"):
         # In nanoseconds, the last times that fit would overflow in an eastern zone.
@@ -121,7 +117,7 @@ def to_days(check: Checks, arg: str, values: Iterable[object]) -> list[int]:
                 f"not {value!r}."
             )
     if texts:
-        days += _from_text(check, f"`{arg}`", pl.Series(texts)).cast(pl.Int32).to_list()
+        days += to_dates(check, f"`{arg}`", pl.Series(texts)).cast(pl.Int32).to_list()
     return days
 
 
@@ -139,29 +135,27 @@ def has_time_of_day(values: pl.Series) -> bool:
 
 def to_instants(check: Checks, subject: str, text: pl.Series) -> pl.Series:
     """Read ISO 8601 text as Datetimes, in UTC if it has offsets."""
-
-    def offsets_given(part: pl.Series) -> pl.Series:
-        return part.str.contains(f":.*{_ZONE}$")
+    first = text.drop_nulls().head(1).cast(pl.String)
+    zoned = first.str.contains(":.*[Z+-]").any()
 
     def parse(part: pl.Series) -> pl.Series:
-        # A month, such as "2024-01", stands for its first day.
-        part = part.str.replace("^[0-9]{4}-[0-9]{2}$", "$0-01")
-        days = _from_text(check, subject, part).to_physical().cast(pl.Int64)
-        if (finer := part.str.contains("[.,][0-9]{6}0*[1-9]")).any():
-            raise check.error(
-                f'{subject} has "{part.filter(finer)[0]}", which is finer than a '
-                'microsecond. Parse it first, with `.str.to_datetime(time_unit="ns")`.'
-            )
-        return days * (DAY // NANOSECONDS["us"]) + _microseconds(part)
-
-    zoned = _in_parts(text, offsets_given)
-    instants = _in_parts(text, parse).cast(pl.Datetime("us"))
-    if zoned.any() and not zoned.all():
-        raise check.error(
-            f'{subject} mixes times with an offset, such as "{text.filter(zoned)[0]}", '
-            f'and without, such as "{text.filter(~zoned)[0]}", which have no order.'
+        iso = (
+            _hyphenated(part)
+            .str.replace(r"^\d{4}-\d\d$", "$0-01")  # a month stands for its first day
+            .str.replace_many([",", " +", " -", " Z"], [".", "+", "-", "Z"])
+            .str.replace(r"(\.\d{6})0+", "$1")
         )
-    return instants
+        if (instants := _parsed(iso, zoned)) is not None:
+            return instants
+        row = _first_unparsed(iso, zoned)
+        if _parsed(iso[row : row + 1], not zoned) is None:
+            raise no_date_error(check, subject, part[row])
+        raise check.error(
+            f'{subject} mixes times with an offset and without, as in "{first[0]}" '
+            f'and "{part[row]}", which have no order.'
+        )
+
+    return _in_parts(text, parse)
 
 
 def for_distinct(
@@ -172,72 +166,40 @@ def for_distinct(
     return convert(values.gather(groups.firsts)).gather(groups.ids)
 
 
-def _holds_dates(dtype: pl.DataType) -> bool:
-    return dtype.is_integer() or isinstance(
-        dtype, (pl.Date, pl.Datetime, pl.Null, *TEXT)
-    )
-
-
 def _in_parts(
     values: pl.Series, convert: Callable[[pl.Series], pl.Series]
 ) -> pl.Series:
-    def plain(part: pl.Series) -> pl.Series:
-        return convert(part.cast(pl.String) if isinstance(part.dtype, TEXT) else part)
-
-    def work(start: int, stop: int) -> pl.Series:
-        return for_distinct(values[start:stop], plain)
-
-    if len(values) < 2_000:
-        return plain(values)
-    return pl.concat(in_blocks(work, len(values), _BLOCK), rechunk=True)
+    count = max(len(values), 1)
+    parts = in_blocks(lambda a, b: for_distinct(values[a:b], convert), count, _BLOCK)
+    return pl.concat(parts, rechunk=True)
 
 
-def _from_integers(check: Checks, subject: str, values: pl.Series) -> pl.Series:
-    dates = _from_digits(values.cast(pl.Int32, strict=False), first_year=1000)
-    if dates.null_count() > values.null_count():
+def _written_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
+    """Read integers or text. A fraction of a second and an offset change no date."""
+    ignored = r"(:\d\d)([.,]\d+)? ?(Z|[+-]\d\d(:?\d\d)?)?$"
+    iso = _hyphenated(values).str.replace(ignored, "$1")
+    if (clocks := _parsed(iso, zoned=False)) is not None:
+        return clocks.cast(pl.Date)
+    if values.dtype.is_integer():
         refuse_year_last(check, subject, values.drop_nulls())
-        wrong = values.filter(dates.is_null()).drop_nulls()[0]
-        raise no_date_error(check, subject, wrong)
-    return dates
+    raise no_date_error(check, subject, values[_first_unparsed(iso, zoned=False)])
 
 
-def _from_text(check: Checks, subject: str, text: pl.Series) -> pl.Series:
-    value = pl.col("text")
-    digits = value.str.head(10).str.replace_all("-", "", literal=True)
-    digits = pl.when(value.str.contains(_ISO)).then(digits.cast(pl.Int32, strict=False))
-    dates = _from_digits(text.to_frame("text").select(digits).to_series(), first_year=1)
-    if dates.null_count() > text.null_count():
-        wrong = text.filter(dates.is_null()).drop_nulls()[0]
-        raise no_date_error(check, subject, wrong)
-    return dates
+def _hyphenated(values: pl.Series) -> pl.Series:
+    return values.cast(pl.String).str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
 
 
-def _from_digits(digits: pl.Series, first_year: int) -> pl.Series:
-    """Read YYYYMMDD, giving null for what is no date."""
-    numbers = (digits.fill_null(0) if digits.has_nulls() else digits).to_numpy()
-    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    real = (first_year <= year) & (year <= 9999) & (month >= 1) & (month <= 12)
-    real &= days.astype("datetime64[M]") == months
-    dates = pl.Series(days.astype(np.int32))
-    return (dates if real.all() else dates.set(pl.Series(~real), None)).cast(pl.Date)
+def _parsed(iso: pl.Series, zoned: bool) -> pl.Series | None:
+    """Give Datetimes with no zone, or None. Polars would take "01-02-24" for year 1."""
+    try:
+        parsed = iso.to_arrow().cast(pa.timestamp("us", "UTC" if zoned else None))
+    except pa.ArrowInvalid:
+        return None
+    return pl.Series(parsed.cast(pa.timestamp("us")))
 
 
-def _microseconds(text: pl.Series) -> pl.Series:
-    """Count from the written date's midnight in UTC, for text that matches `_ISO`."""
+def _first_unparsed(iso: pl.Series, zoned: bool) -> int:
+    def fails(row: int) -> bool:
+        return _parsed(iso[: row + 1], zoned) is None
 
-    def number(part: pl.Expr) -> pl.Expr:
-        return part.cast(pl.Float64, strict=False).fill_null(0)
-
-    def hours_and_minutes(part: pl.Expr) -> pl.Expr:
-        digits = part.str.replace(":", "", literal=True)
-        return number(digits.str.head(2)) * 3600 + number(digits.str.slice(2, 2)) * 60
-
-    clock = pl.col("text").str.slice(11)
-    second = clock.str.extract("^..:..:([0-9.,]+)").str.replace(",", ".", literal=True)
-    ahead, behind = (clock.str.extract(f"[{sign}](.*)") for sign in "+-")
-    seconds = hours_and_minutes(clock) + number(second)
-    seconds += hours_and_minutes(behind) - hours_and_minutes(ahead)
-    ticks = (seconds * 1e6).round().cast(pl.Int64)
-    return text.to_frame("text").select(ticks).to_series()
+    return bisect.bisect_left(range(len(iso)), True, key=fails)
