@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import chisquare
 
 import tidyverbs as tv
-from tidyverbs.core.arrays import frozen
-from tidyverbs.small import shuffle
+from tidyverbs.core.kernels.arrays import readonly
+from tidyverbs.small.kernels.fisher_yates import swap
 
 both_generators = pytest.mark.parametrize("seeded", [int, tv.LehmerRng])
 
@@ -64,10 +64,10 @@ def test_a_long_shuffle_is_the_textbook_one():
 
 def test_draws_that_would_bias_the_choice_are_dropped():
     # 2**31 - 2 draws leave two over when shared among four choices.
-    order, ends = np.arange(4, dtype=np.uint32), frozen(np.array([4]))
-    assert shuffle._swap(order, ends, 0, np.array([0, 2**30 - 1])) == 0
-    assert shuffle._swap(order, ends, 0, np.array([2**31 - 2, 2**31 - 1])) == 0
-    assert shuffle._swap(order, ends, 0, np.array([1])) == 1
+    order, ends = np.arange(4, dtype=np.uint32), readonly(np.array([4]))
+    assert swap(order, ends, 0, np.array([0, 2**30 - 1])) == 0
+    assert swap(order, ends, 0, np.array([2**31 - 2, 2**31 - 1])) == 0
+    assert swap(order, ends, 0, np.array([1])) == 1
 
 
 def test_null_is_a_group_and_keys_combine(make_frame):

@@ -7,9 +7,9 @@ import string
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.mastermind.kernels import WORD, Bits, to_bits
+from tidyverbs.core.kernels.arrays import readonly
+from tidyverbs.mastermind.kernels.scoring import WORD, Bits, to_bits
 
 MAX_PEGS = 10
 MAX_CODES = 10**6
@@ -110,4 +110,4 @@ def encode(
     symbols = text.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, pegs))
     numbers = np.full(256, -1)
     numbers[colors] = range(len(colors))
-    return frozen(to_bits(frozen(symbols.to_numpy()), numbers))
+    return readonly(to_bits(readonly(symbols.to_numpy()), numbers))

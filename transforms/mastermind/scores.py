@@ -8,7 +8,7 @@ from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import Data, Frame, add_columns, keep_rows
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.mastermind.codes import code_column, colors_of, encode
-from tidyverbs.mastermind.kernels import answers
+from tidyverbs.mastermind.kernels.scoring import answers
 
 
 def with_mastermind_score(

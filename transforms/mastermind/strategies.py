@@ -1,4 +1,4 @@
-"""Choose guesses by how their answers split the possible secrets."""
+"""Knuth's minimax rule, most parts and entropy: guesses judged by their partitions."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,25 +6,19 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, Data, Frame, add_columns, read, summarise
+from tidyverbs.core.kernels.arrays import Ints, readonly
 from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.mastermind.codes import code_column, colors_of, encode
-from tidyverbs.mastermind.kernels import (
-    BATCH,
-    ONE_BIT,
-    Bits,
-    answers,
-    logarithms,
-    splits,
-)
+from tidyverbs.mastermind.kernels import scoring
+from tidyverbs.mastermind.kernels.scoring import GAIN, PARTS, POSSIBLE, WORST, Bits
 
 MAX_PAIRS = 10**11
 
-# The row of `splits` that each strategy judges by, and the sign that makes low good.
-_STRATEGIES = {"minimax": (1, 1), "most_parts": (2, -1), "entropy": (3, -1)}
+# The row of `partitions` that each strategy judges by, and the sign that makes low good.
+_STRATEGIES = {"minimax": (WORST, 1), "most_parts": (PARTS, -1), "entropy": (GAIN, -1)}
 _RANKING = {
     "guess": pl.String,
     "possible": pl.Boolean,
@@ -74,9 +68,9 @@ def rank_guesses(
 
     def rank(data: Data) -> pl.DataFrame:
         game = _Game(check, data[name], guesses, strategy)
-        measures = game.measure(frozen(game.bits[game.secrets]), check.verb)
+        measures = game.measure(readonly(game.bits[game.secrets]), check.verb)
         possible, worst, parts, gain = measures
-        entropy = gain / (ONE_BIT * len(game.secrets))
+        entropy = gain / (scoring.ONE_BIT * len(game.secrets))
         columns = game.codes, possible > 0, worst, parts, entropy
         ranking = pl.DataFrame(dict(zip(_RANKING, columns, strict=True)))
         return ranking[np.argsort(game.cost(measures), kind="stable")]
@@ -178,23 +172,25 @@ class _Game:
         colors = colors_of(self.codes)
         encode(check, "code", secrets, self.pegs, colors)  # to name the right culprit
         self.bits = encode(check, "allowed", self.codes, self.pegs, colors)
-        self._logs = logarithms(len(secrets))
+        self._logs = scoring.logarithms(len(secrets))
         self._row, self._sign = _STRATEGIES[strategy]
         self._verb = check.verb
 
     def measure(self, secrets: Bits, title: str | None) -> Ints:
-        """Give the `splits` of every guess."""
+        """Give the `partitions` of every guess."""
 
         def block(start: int, stop: int) -> Ints:
-            return splits(self.bits[start:stop], secrets, self.pegs, self._logs)
+            return scoring.partitions(
+                self.bits[start:stop], secrets, self.pegs, self._logs
+            )
 
-        size = max(2**19 // len(secrets), BATCH)
+        size = max(2**19 // len(secrets), scoring.BATCH)
         blocks = in_blocks(block, len(self.bits), size, title=title)
         return np.concatenate(blocks, axis=1)
 
     def cost(self, measures: Ints) -> Ints:
         """Judge guesses: the lowest is best, and a possible secret wins a tie."""
-        cost: Ints = 2 * self._sign * measures[self._row] - measures[0]
+        cost: Ints = 2 * self._sign * measures[self._row] - measures[POSSIBLE]
         return cost
 
     def play(self, secrets: list[int], moves: list[int]) -> Iterator[list[int]]:
@@ -202,10 +198,10 @@ class _Game:
         if len(secrets) <= 2:  # guess the lower, and then the other
             yield from ([*moves, *secrets[: i + 1]] for i in range(len(secrets)))
             return
-        bits = frozen(self.bits[secrets])
+        bits = readonly(self.bits[secrets])
         guess = self._choose(secrets, bits, title=None if moves else self._verb)
         parts = defaultdict(list)
-        given = answers(self.bits[guess], bits, self.pegs).tolist()
+        given = scoring.answers(self.bits[guess], bits, self.pegs).tolist()
         for secret, answer in zip(secrets, given, strict=True):
             if secret == guess:
                 yield [*moves, guess]
@@ -217,7 +213,7 @@ class _Game:
     def _choose(self, secrets: list[int], bits: Bits, title: str | None) -> int:
         # A possible secret that tells all the others apart is best by any strategy.
         if len(secrets) < (self.pegs + 1) ** 2:
-            worst: list[int] = splits(bits, bits, self.pegs, self._logs)[1].tolist()
-            if 1 in worst:
-                return secrets[worst.index(1)]
+            worst = scoring.partitions(bits, bits, self.pegs, self._logs)[WORST]
+            if worst.min() == 1:
+                return secrets[int(worst.argmin())]
         return int(self.cost(self.measure(bits, title)).argmin())

@@ -1,6 +1,6 @@
-"""Exact Fibonacci numbers.
+"""Exact Fibonacci numbers, by tables and fast doubling.
 
-All is built on `_join`, which works alike on integers, decimals and whole columns.
+All rests on the addition formula, which works alike on integers, decimals and columns.
 """
 
 import decimal
@@ -117,7 +117,7 @@ def _indices(check: Checks, name: str, values: pl.Series) -> tuple[pl.Series, in
     return n, top
 
 
-def _join(left: Pair, right: Pair, modulo: int | pl.Series | None = None) -> Pair:
+def _add(left: Pair, right: Pair, modulo: int | pl.Series | None = None) -> Pair:
     """Give the pair for the sum of two pairs' indices."""
     (a, b), (c, d) = left, right
     before, at = a * c + b * d, a * d + b * (c + d)
@@ -128,7 +128,7 @@ def _multiples(step: Pair, count: int, modulo: int | None = None) -> list[Pair]:
     """Give the pairs for 0, 1, ..., `count` times an index."""
     pairs = [(1, 0)]
     for _ in range(count):
-        pairs.append(_join(pairs[-1], step, modulo))
+        pairs.append(_add(pairs[-1], step, modulo))
     return pairs
 
 
@@ -144,7 +144,7 @@ def _digit_pairs(place: int, modulo: int) -> Pair:
     """Tabulate the pair for each digit in one place of n, and for a carry."""
     step = [s[_BASE] for s in _digit_pairs(place - 1, modulo)] if place else [0, 1]
     before, at = zip(*_multiples((step[0], step[1]), _BASE, modulo), strict=True)
-    wide = pl.UInt64 if 3 * modulo**2 < 2**64 else pl.UInt128  # `_join` reaches this
+    wide = pl.UInt64 if 3 * modulo**2 < 2**64 else pl.UInt128  # `_add` reaches this
     return pl.Series(before, dtype=wide), pl.Series(at, dtype=wide)
 
 
@@ -152,9 +152,7 @@ def _remainders(n: pl.Series, top: int, modulo: int) -> pl.Series:
     """Join the pairs for the digits of n: a step for every ten bits."""
     places = range(max(math.ceil(top.bit_length() / _DIGIT_BITS), 1))
     tables = [_digit_pairs(place, modulo) for place in places]
-    join = functools.partial(
-        _join, modulo=pl.Series([modulo], dtype=tables[0][0].dtype)
-    )
+    join = functools.partial(_add, modulo=pl.Series([modulo], dtype=tables[0][0].dtype))
     n = n.cast(pl.UInt64 if top < 2**64 else pl.UInt128)
 
     def block(rest: pl.Series) -> Any:
@@ -188,12 +186,12 @@ def _texts(check: Checks, n: pl.Series, top: int) -> pl.Series:
             f"the numbers for `column` have about {total * _DIGITS_PER_INDEX:,.0f} "
             f"digits, and the limit is {MAX_DIGITS:,}. Pass fewer rows, or `modulo=`."
         )
-    texts, pair, reached, leap = [], (1, 0), 0, functools.cache(_doubled)
+    texts, pair, reached, doubled = [], (1, 0), 0, functools.cache(_doubled)
     # Decimals print in linear time, where Python's integers take quadratic time.
     exact = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
     with decimal.localcontext(exact), Progress(check.verb, total) as progress:
         for index in distinct.tolist():
-            pair, reached = _join(pair, leap(index - reached)), index
+            pair, reached = _add(pair, doubled(index - reached)), index
             texts.append(str(pair[1]))
             progress.advance(index)
     positions = np.zeros(top + 1, np.uint32)
@@ -205,7 +203,7 @@ def _doubled(n: int) -> Pair:
     """Give the pair for n as decimals, by doubling once for each of its bits."""
     pair = decimal.Decimal(1), decimal.Decimal(0)
     for bit in f"{n:b}":
-        pair = _join(pair, pair)
+        pair = _add(pair, pair)
         if bit == "1":
-            pair = _join(pair, (0, 1))
+            pair = _add(pair, (0, 1))
     return pair

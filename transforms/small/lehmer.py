@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Floats, Ints
 from tidyverbs.core.checks import Checks, FrameChecks
 from tidyverbs.core.frames import Data, Frame, Types, add_columns, spare_name
-from tidyverbs.core.kernels import kernel
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.threads import in_blocks
+from tidyverbs.small.kernels.lehmer import (
+    MODULUS,
+    MULTIPLIER,
+    PERIOD,
+    fill_floats,
+    fill_integers,
+)
 
-MULTIPLIER = 16_807
-MODULUS = 2**31 - 1
-PERIOD = MODULUS - 1
-
-_RUN = 1024
-_POWERS = np.array([pow(MULTIPLIER, i + 1, MODULUS) for i in range(_RUN)], np.uint32)
 # Every generator's state changes under one lock, which leaves them free to be pickled.
 _LOCK = threading.Lock()
 
@@ -183,39 +183,10 @@ def _values(state: int, count: int, low: float, high: float) -> NDArray[Any]:
     """Give the `count` draws that follow `state`."""
     whole = isinstance(low, int)
     values: NDArray[Any] = np.empty(count, np.int64 if whole else np.float64)
-    fill: Any = _fill_integers if whole else _fill_floats
+    fill: Any = fill_integers if whole else fill_floats
     in_blocks(
         lambda start, stop: fill(values[start:stop], _ahead(state, start), low, high),
         count,
         2**18,
     )
     return values
-
-
-@kernel
-def _after(state: int, step: int) -> int:
-    """Give the state `step + 1` draws on: no draw waits for another, so SIMD works."""
-    product = np.int64(np.uint32(state)) * np.int64(_POWERS[step])
-    folded = (product & MODULUS) + (product >> 31)  # as 2**31 is 1, modulo MODULUS
-    return int(folded - MODULUS if folded > MODULUS else folded)
-
-
-@kernel
-def _fill_floats(values: Floats, state: int, low: float, high: float) -> None:
-    top = np.nextafter(high, low)  # rounding could otherwise reach `high`
-    for start in range(0, len(values), _RUN):
-        run = values[start : start + _RUN]
-        for i in range(len(run)):
-            share = np.int32(_after(state, i)) / MODULUS
-            run[i] = min(low + (high - low) * share, top)
-        state = _after(state, _RUN - 1)
-
-
-@kernel
-def _fill_integers(values: Ints, state: int, low: int, high: int) -> None:
-    for start in range(0, len(values), _RUN):
-        run = values[start : start + _RUN]
-        for i in range(len(run)):
-            scaled = np.int64(np.uint32(high - low)) * np.uint32(_after(state, i))
-            run[i] = low + ((scaled + (scaled >> 31) + 1) >> 31)  # scaled // MODULUS
-        state = _after(state, _RUN - 1)

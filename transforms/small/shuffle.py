@@ -5,17 +5,16 @@ from typing import TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Ints, frozen
-from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import Frame, collected, like, read
+from tidyverbs.core.checks import FrameChecks, Inputs
+from tidyverbs.core.frames import Frame, collected, match_laziness, read
 from tidyverbs.core.groups import group_ids, rows_by_group
-from tidyverbs.core.kernels import kernel
+from tidyverbs.core.kernels.arrays import Ints, readonly
 from tidyverbs.core.progress import Progress
-from tidyverbs.small.lehmer import PERIOD, LehmerRng
+from tidyverbs.small.kernels.fisher_yates import Rows, swap
+from tidyverbs.small.kernels.lehmer import PERIOD
+from tidyverbs.small.lehmer import LehmerRng
 
-Rows: TypeAlias = NDArray[np.uint32]
 Draw: TypeAlias = Callable[[int], Ints]
 """Gives so many random integers of 31 bits. Only those below `PERIOD` are used."""
 
@@ -25,7 +24,7 @@ _STRIDE = 1_327_217_887
 
 
 def shuffle_rows(
-    frame: Frame, *, seed: int | LehmerRng | None = None, by: Columns | None = None
+    frame: Frame, *, seed: int | LehmerRng | None = None, by: Inputs | None = None
 ) -> Frame:
     """Put the rows in a random order, with no bias towards any.
 
@@ -63,7 +62,7 @@ def shuffle_rows(
         _shuffle(moved, starts, _source(seed))
         order[rows] = moved
     # Gathering across chunks costs several times what joining them does.
-    return like(frame, whole.rechunk()[pl.Series(order)])
+    return match_laziness(frame, whole.rechunk()[pl.Series(order)])
 
 
 def _source(seed: int | LehmerRng | None) -> Draw:
@@ -82,21 +81,5 @@ def _shuffle(rows: Rows, starts: Ints, draw: Draw) -> None:
         while done < len(rows):
             draws = draw(min(len(rows) - done, 2**16))
             ends = starts[np.searchsorted(starts, done, side="right") :]
-            before, done = done, _swap(rows, frozen(ends), done, draws)
+            before, done = done, swap(rows, readonly(ends), done, draws)
             progress.advance(done - before)
-
-
-@kernel
-def _swap(rows: Rows, ends: Ints, at: int, draws: Ints) -> int:
-    """Swap each row from `at` with one of the rest of its group; give the next `at`."""
-    group = 0
-    for draw in draws:
-        if at == ends[group]:
-            group += 1
-        choices = ends[group] - at
-        step, rest = divmod(draw * choices, PERIOD)
-        # Lemire's rejection: drop the few draws that would favour some choices.
-        if draw < PERIOD and (rest >= choices or rest >= PERIOD % choices):
-            rows[at], rows[at + step] = rows[at + step], rows[at]
-            at += 1
-    return at

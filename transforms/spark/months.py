@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 from pyspark.sql import DataFrame
 
-from tidyverbs.core.checks import Columns
+from tidyverbs.core.checks import Columns, Inputs
 from tidyverbs.spark.source import Source
 from tidyverbs.timeseries.engine.dates import DateLike
 from tidyverbs.timeseries.engine.period_spec import DayCounts, PeriodSpec, period_spec
@@ -18,7 +18,7 @@ def eom_filter(
     *,
     every: Literal["1w", "1mo", "1q", "1y"] = "1mo",
     rule: Literal["observed", "calendar"] = "observed",
-    by: Columns | None = None,
+    by: Inputs | None = None,
     holidays: Iterable[DateLike] = (),
     keep_unfinished: bool | Literal["ended"] = False,
     period: str | None = None,

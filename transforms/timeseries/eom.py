@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Frame, add_columns, keep_rows
 from tidyverbs.timeseries.engine.dates import DateLike, to_days
 from tidyverbs.timeseries.engine.period_spec import period_spec
@@ -19,7 +19,7 @@ def eom_filter(
     *,
     every: Literal["1w", "1mo", "1q", "1y"] = "1mo",
     rule: Literal["observed", "calendar"] = "observed",
-    by: Columns | None = None,
+    by: Inputs | None = None,
     holidays: Iterable[DateLike] = (),
     keep_unfinished: bool | Literal["ended"] = False,
     period: str | None = None,

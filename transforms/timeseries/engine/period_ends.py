@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Codes, Flags, Ints, frozen
 from tidyverbs.core.groups import group_ids
+from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.timeseries.engine.periods import BLOCK, period_of
 from tidyverbs.timeseries.engine.rhythm import landmarks_of, next_days
@@ -44,7 +44,7 @@ def day_counts(days: Codes) -> tuple[Codes, Ints]:
 
     counts = np.atleast_1d(sum(in_blocks(count, len(days), max(BLOCK, 4 * span))))
     seen = np.flatnonzero(counts)
-    return frozen((seen + first).astype(np.int32)), counts[seen].astype(np.int64)
+    return readonly((seen + first).astype(np.int32)), counts[seen].astype(np.int64)
 
 
 def flag_days(days: Codes, seen: Codes, chosen: Flags) -> Flags:
@@ -100,11 +100,11 @@ class ObservedRule:
 
     def _keeps_final(self, landmarks: Codes, seen: Codes) -> Flags:
         """Flag the series whose final period counts."""
-        final, due = frozen(landmarks[:, LAST]), next_days(landmarks, self.holidays)
+        final, due = readonly(landmarks[:, LAST]), next_days(landmarks, self.holidays)
         kept = period_of(due, self.every) > period_of(final, self.every)
 
         # A period that the whole frame has left is over, whatever closed it early.
-        seen, _ = day_counts(frozen(seen[seen != NEVER]))
+        seen, _ = day_counts(readonly(seen[seen != NEVER]))
         left = np.diff(period_of(seen, self.every), append=NEVER) > 0
         kept |= flag_days(final, seen, left)
         return kept | (due <= seen[-1]) if self.keep_unfinished == "ended" else kept
@@ -126,7 +126,7 @@ class ObservedRule:
             np.add(periods * count, series[start:stop], out=cells[start:stop])
 
         in_blocks(number, len(series), BLOCK)
-        return frozen(cells), np.tile(np.arange(count, dtype=np.int32), span)
+        return readonly(cells), np.tile(np.arange(count, dtype=np.int32), span)
 
 
 def _last_days(cells: Codes, count: int, days: Codes) -> Codes:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Codes, Flags, Ints, frozen
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
+from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
 from tidyverbs.timeseries.engine.arrow_buffers import boolean_series
 from tidyverbs.timeseries.engine.dates import (
     date_column,
@@ -88,7 +88,7 @@ class PeriodSpec:
 
     def day_counts(self, data: Data) -> DayCounts:
         """Count the rows of each day in a part of a frame."""
-        days = frozen(self.dates(data).drop_nulls().cast(pl.Int32).to_numpy())
+        days = readonly(self.dates(data).drop_nulls().cast(pl.Int32).to_numpy())
         return DayCounts(*day_counts(days), has_time_of_day(data[self.date]))
 
     def shared_ends(
@@ -98,7 +98,7 @@ class PeriodSpec:
 
         Unless `by` was given, refuse a finished period that seems to lose a series.
         """
-        days, series = frozen(days), frozen(np.zeros(len(days), np.int32))
+        days, series = readonly(days), readonly(np.zeros(len(days), np.int32))
         ends = self.rule.ends(days, series)
         if self.by_given or not len(days):
             return ends
@@ -133,10 +133,10 @@ class PeriodSpec:
         """Flag the rows that have a date by their days and keys, and no others."""
         days, keys = self.dates(data).cast(pl.Int32), [data[key] for key in self.by]
         if not days.has_nulls():
-            return boolean_series(flag(frozen(days.to_numpy()), keys))
+            return boolean_series(flag(readonly(days.to_numpy()), keys))
         dated, flags = days.is_not_null(), np.zeros(len(days), np.bool_)
         flags[dated.to_numpy()] = flag(
-            frozen(days.drop_nulls().to_numpy()), [key.filter(dated) for key in keys]
+            readonly(days.drop_nulls().to_numpy()), [key.filter(dated) for key in keys]
         )
         return boolean_series(flags)
 
@@ -146,7 +146,7 @@ def period_spec(
     date: Columns,
     every: str,
     rule: str,
-    by: Columns | None,
+    by: Inputs | None,
     holidays: object,
     keep_unfinished: object,
     period: str | None,

@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, frozen
+from tidyverbs.core.kernels.arrays import Codes, readonly
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.timeseries.kernels.periods import look_up_periods
 
@@ -28,13 +28,13 @@ def _cycle(every: str) -> tuple[Codes, Codes]:
         starts = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
     lengths = np.diff(np.append(starts, _CYCLE_DAYS).clip(0))
     periods = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
-    return frozen(periods), (starts[1:] - 1).astype(np.int32)
+    return readonly(periods), (starts[1:] - 1).astype(np.int32)
 
 
 def period_of(days: Codes, every: str) -> Codes:
     """Number each day's period."""
     table, last_days = _cycle(every)
-    days, periods = frozen(days), np.empty(len(days), np.int32)
+    days, periods = readonly(days), np.empty(len(days), np.int32)
     in_blocks(
         lambda a, b: look_up_periods(days[a:b], table, len(last_days), periods[a:b]),
         len(days),

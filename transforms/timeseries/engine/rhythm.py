@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, frozen
+from tidyverbs.core.kernels.arrays import Codes, readonly
 from tidyverbs.timeseries.engine.periods import BLOCK, last_day_of, month_of
 from tidyverbs.timeseries.kernels.periods import (
     FIRST,
@@ -45,7 +45,7 @@ def next_days(landmarks: Codes, holidays: Sequence[int]) -> Codes:
 
 def _next_beats(days: Codes) -> Codes:
     """Continue three rows of days, latest first, if they keep a beat. Else NEVER."""
-    months = month_of(frozen(days.ravel())).reshape(3, -1)
+    months = month_of(readonly(days.ravel())).reshape(3, -1)
     numbers = days - last_day_of(months - 1)
     # The first business day or the third Friday moves within a week. Late in a month
     # there is no such leeway: month ends followed by today's row would pass for it.

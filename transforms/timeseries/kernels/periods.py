@@ -5,8 +5,8 @@ Indices are unsigned, which spares numba's test for a negative one.
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, Flags
-from tidyverbs.core.kernels import kernel
+from tidyverbs.core.kernels.arrays import Codes, Flags
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 
 NEVER = -(1 << 30)
 """Earlier than any day, with room to subtract it from one."""
@@ -18,7 +18,7 @@ LAST, SECOND_LAST, THIRD_LAST, FIRST = 7, 8, 9, 10
 _RECENT = 8 * 7
 
 
-@kernel
+@no_alloc_kernel
 def look_up_periods(days: Codes, table: Codes, per_cycle: int, periods: Codes) -> None:
     """Number each day's period, from a table of one cycle of the calendar."""
     for row in range(len(days)):
@@ -28,7 +28,7 @@ def look_up_periods(days: Codes, table: Codes, per_cycle: int, periods: Codes) -
         periods[row] = before + table[np.uint64(day)]
 
 
-@kernel
+@no_alloc_kernel
 def count_days(days: Codes, first: int, counts: Codes) -> None:
     """Make a histogram of days. A run of one day is added at once, which is quicker."""
     start = 0
@@ -39,14 +39,14 @@ def count_days(days: Codes, first: int, counts: Codes) -> None:
     counts[days[-1] - first] += len(days) - start
 
 
-@kernel
+@no_alloc_kernel
 def look_up_flags(days: Codes, first: int, table: Flags, flags: Flags) -> None:
     """Do `flags[:] = table[days - first]`."""
     for row in range(len(days)):
         flags[row] = table[np.uint64(days[row] - first)]
 
 
-@kernel
+@no_alloc_kernel
 def find_last(cells: Codes, days: Codes, last: Codes) -> None:
     """Raise each cell's `last` to its latest day."""
     for row in range(len(days)):
@@ -54,20 +54,20 @@ def find_last(cells: Codes, days: Codes, last: Codes) -> None:
         last[cell] = max(last[cell], days[row])
 
 
-@kernel
+@no_alloc_kernel
 def match_last(cells: Codes, days: Codes, last: Codes, flags: Flags) -> None:
     """Do `flags[:] = days == last[cells]`."""
     for row in range(len(days)):
         flags[row] = days[row] == last[np.uint32(cells[row])]
 
 
-@kernel
+@inlined
 def _weekday(day: int) -> np.uint64:
     """Count from Monday. Day 0 is a Thursday, and the offset keeps the sum positive."""
     return np.uint64(day + (7 << 31) + 3) % np.uint64(7)
 
 
-@kernel
+@no_alloc_kernel
 def find_landmarks(series: Codes, days: Codes, landmarks: Codes) -> None:
     """Update each series' landmarks. Backwards, rows in date order change few."""
     for index in range(len(days) - 1, -1, -1):
@@ -83,7 +83,7 @@ def find_landmarks(series: Codes, days: Codes, landmarks: Codes) -> None:
                 landmarks[s, THIRD_LAST] = min(day, second)
 
 
-@kernel
+@no_alloc_kernel
 def next_open_days(landmarks: Codes, first: int, closed: Flags, days: Codes) -> None:
     """Find the day after each series' last on which it is open.
 

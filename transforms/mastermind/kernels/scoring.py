@@ -1,4 +1,4 @@
-"""Codes as bits, so that scoring a guess takes two counts of shared bits.
+"""Mastermind's scores by bitboards: two population counts for a pair of codes.
 
 Each colour has a field of one bit for each peg. A code's first word marks where the
 colour stands: bits shared with another code are black pegs. Its second word marks how
@@ -6,14 +6,14 @@ often, filling the field from the bottom: shared bits are matches, duplicates an
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Ints
-from tidyverbs.core.kernels import kernel
+from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.intrinsics import popcount
+from tidyverbs.core.kernels.jit import inlined, kernel
 
 Bits: TypeAlias = NDArray[np.int64]
 """A row of two words for each code."""
@@ -24,10 +24,9 @@ BATCH = 128
 ONE_BIT = 2**36
 """Entropy is summed in whole parts of a bit, so that equal entropies tie exactly."""
 
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _count_bits(_: Any, word: Any) -> Any:
-    return word(word), lambda _context, builder, _types, args: builder.ctpop(args[0])
+POSSIBLE, WORST, PARTS, GAIN = range(4)
+"""The rows of `partitions`: whether a guess can win, its largest part, its number of
+parts, and the information gained over all secrets."""
 
 
 @kernel
@@ -37,21 +36,21 @@ def to_bits(symbols: NDArray[np.uint8], colors: Ints) -> Bits:
     bits = np.empty((count, 2), np.int64)
     field = -1 if pegs == WORD else (1 << pegs) - 1
     for row in range(count):
-        places = tally = 0
+        places = counts = 0
         for peg in range(pegs):
             color = colors[symbols[row, peg]]
             if color >= 0:
                 shift = color * pegs
                 places |= 1 << (shift + peg)
-                tally |= ((tally << 1) | (1 << shift)) & (field << shift)
-        bits[row, 0], bits[row, 1] = places, tally
+                counts |= ((counts << 1) | (1 << shift)) & (field << shift)
+        bits[row, 0], bits[row, 1] = places, counts
     return bits
 
 
-@kernel
-def _answer(places: int, tally: int, codes: Bits, row: int, pegs: int) -> int:
-    black: int = _count_bits(places & codes[row, 0])
-    matches: int = _count_bits(tally & codes[row, 1])
+@inlined
+def _answer(places: int, counts: int, codes: Bits, row: int, pegs: int) -> int:
+    black: int = popcount(places & codes[row, 0])
+    matches: int = popcount(counts & codes[row, 1])
     return black * (pegs + 1) + matches
 
 
@@ -65,22 +64,18 @@ def answers(guess: Ints, secrets: Bits, pegs: int) -> Ints:
 
 
 @kernel
-def splits(guesses: Bits, secrets: Bits, pegs: int, logs: Ints) -> Ints:
-    """Measure the parts into which each guess's answers split the secrets.
-
-    The four rows are: whether the guess can win, the largest part, the number of
-    parts, and the information gained over all secrets.
-    """
+def partitions(guesses: Bits, secrets: Bits, pegs: int, logs: Ints) -> Ints:
+    """Measure the parts into which each guess's answers split the secrets."""
     result = np.zeros((4, len(guesses)), np.int64)
     sizes = np.zeros(((pegs + 1) ** 2, BATCH), np.uint32)
     for start in range(0, len(guesses), BATCH):
         batch = guesses[start : start + BATCH]
         for row in range(len(secrets)):
-            places, tally = secrets[row, 0], secrets[row, 1]
+            places, counts = secrets[row, 0], secrets[row, 1]
             for i in range(len(batch)):
-                sizes[np.uint64(_answer(places, tally, batch, i, pegs)), i] += 1
-        wins, worst = result[0, start:], result[1, start:]
-        parts, gain = result[2, start:], result[3, start:]
+                sizes[np.uint64(_answer(places, counts, batch, i, pegs)), i] += 1
+        wins, worst = result[POSSIBLE, start:], result[WORST, start:]
+        parts, gain = result[PARTS, start:], result[GAIN, start:]
         for i in range(len(batch)):
             wins[i], gain[i] = sizes[-1, i], len(secrets) * logs[len(secrets)]
         for black in range(pegs + 1):
