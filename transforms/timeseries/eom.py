@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs
+from tidyverbs.core.dates import DateLike, to_days
 from tidyverbs.core.frames import Frame, add_columns, keep_rows
-from tidyverbs.timeseries.engine.dates import DateLike, to_days
 from tidyverbs.timeseries.engine.period_spec import period_spec
 from tidyverbs.timeseries.engine.periods import last_day_of, month_of
 

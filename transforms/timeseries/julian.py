@@ -3,8 +3,8 @@
 import polars as pl
 
 from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.dates import date_column, to_dates
 from tidyverbs.core.frames import Data, Frame, add_columns
-from tidyverbs.timeseries.engine.dates import date_column, to_dates
 
 _EPOCH = 2_440_588  # 1970-01-01
 _LAST = 5_373_484  # 9999-12-31

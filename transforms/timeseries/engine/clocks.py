@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidyverbs.core.arrays import Ints, frozen
-from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS
+from tidyverbs.core.dates import DAY, NANOSECONDS
 from tidyverbs.timeseries.engine.periods import last_day_of, month_of
 
 Ticks: TypeAlias = int | NDArray[np.uint64]

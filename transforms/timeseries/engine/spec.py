@@ -12,16 +12,16 @@ import polars as pl
 
 from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
-from tidyverbs.core.frames import Data
-from tidyverbs.core.ordering import Order, arrange, sort_keys
-from tidyverbs.timeseries.engine.chunks import moving_means
-from tidyverbs.timeseries.engine.dates import (
+from tidyverbs.core.dates import (
     TEXT,
     refuse_year_last,
     require_known_years,
     to_dates,
     to_instants,
 )
+from tidyverbs.core.frames import Data
+from tidyverbs.core.ordering import Order, arrange, sort_keys
+from tidyverbs.timeseries.engine.chunks import moving_means
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow, Window
 
 Span: TypeAlias = int | str | dt.timedelta

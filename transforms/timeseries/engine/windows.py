@@ -11,10 +11,10 @@ import polars as pl
 
 from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks
+from tidyverbs.core.dates import DAY, NANOSECONDS
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.ordering import Order
 from tidyverbs.timeseries.engine import clocks
-from tidyverbs.timeseries.engine.dates import DAY, NANOSECONDS
 from tidyverbs.timeseries.kernels import sliding
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}

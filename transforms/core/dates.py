@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs
+from tidyverbs.core.date_errors import FLOAT_ADVICE, no_date_error
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.timeseries.engine.date_errors import FLOAT_ADVICE, no_date_error
 
 DateLike: TypeAlias = dt.date | int | str
 """A date or datetime, a YYYYMMDD integer, or ISO 8601 text."""
@@ -45,6 +45,28 @@ def date_column(check: FrameChecks, arg: str, column: Columns) -> str:
             f'but "{name}" is {dtype}.{FLOAT_ADVICE * dtype.is_numeric()}'
         )
     return name
+
+
+def order_columns(check: FrameChecks, order_by: Inputs | None) -> list[str]:
+    """Resolve an optional `order_by`, whose columns must be times or numbers."""
+    names = check.keys("order_by", order_by)
+    for name in names:
+        dtype = check.schema[name]
+        if dtype.is_nested() or isinstance(dtype, pl.Binary | pl.BaseExtension):
+            raise check.type_error(
+                f'`order_by` must be times or numbers, but "{name}" is {dtype}.'
+            )
+    return names
+
+
+def order_key(check: Checks, name: str, values: pl.Series) -> pl.Series:
+    """Give values that sort as a column of `order_by` means them to. Nulls stay."""
+    subject = f'`order_by` "{name}"'
+    if isinstance(values.dtype, TEXT):
+        return to_instants(check, subject, values)
+    if values.dtype.is_integer():
+        refuse_year_last(check, subject, values.drop_nulls())
+    return values
 
 
 def to_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
