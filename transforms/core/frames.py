@@ -13,6 +13,7 @@ from typing import TypeAlias, TypeVar
 
 import polars as pl
 import polars.selectors as cs
+from polars.exceptions import InvalidOperationError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame
@@ -33,7 +34,7 @@ class Computed(str):
     expr: pl.Expr
     dtype: pl.DataType
     rowwise: bool
-    """Whether each value comes from its own row alone."""
+    """Whether each value is known to come from its own row alone."""
     _token: uuid.UUID
     """Its identity, which a copy in another process shares."""
 
@@ -66,7 +67,10 @@ class Computed(str):
         # Beside a column of the frame's length, a scalar is repeated to fit.
         both = pl.struct(expression, pl.int_range(pl.len()).alias(spare_name(schema)))
         both = both.struct.rename_fields([f"_{i}" for i in range(len(schema) + 1)])
-        rowwise = expression.meta.is_row_separable()
+        try:
+            rowwise = expression.meta.is_row_separable()
+        except InvalidOperationError:  # Polars cannot tell of a selector's arithmetic
+            rowwise = False
         return [
             cls.named(name, both.struct.field(f"_{i}"), dtype, rowwise)
             for i, (name, dtype) in enumerate(schema.items())
