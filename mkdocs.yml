@@ -1,8 +1,16 @@
 site_name: tidyverbs
 strict: true
+use_directory_urls: false  # so that the pages open from disk
 theme:
-  name: readthedocs
-  highlightjs: false  # it would be fetched from a third party
+  name: material
+  font: false  # it would be fetched from a third party
+  palette:
+    primary: white
+    accent: blue
+  features: [content.code.copy, navigation.sections, navigation.footer]
+extra:
+  generator: false
+extra_css: [manual.css]
 
 nav:
   - Start: index.md
@@ -29,10 +37,15 @@ nav:
 
 hooks:
   - docs/api_hook.py
+  - docs/examples_hook.py
 exclude_docs: "*.py*"
 
 markdown_extensions:
+  - pymdownx.highlight
   - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
 
 plugins:
   - search
