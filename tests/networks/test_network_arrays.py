@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from tidyverbs.core.arrays import frozen
-from tidyverbs.networks import strips
-from tidyverbs.networks.batches import Batches, Examples
-from tidyverbs.networks.network import Network, weight_count
-from tidyverbs.networks.scaling import moments, unscaled
-from tidyverbs.networks.table import Table
+from tidyverbs.core.kernels.arrays import readonly
+from tidyverbs.networks.engine.batches import Batches, Examples
+from tidyverbs.networks.engine.features import FeatureColumns
+from tidyverbs.networks.engine.network import Network, weight_count
+from tidyverbs.networks.engine.scaling import Scaling, moments
+from tidyverbs.networks.kernels import activations
 
 SHAPES = [(1, 1), (5, 1), (4, 3), (9, 7, 1), (3, 4, 2), (6, 5, 8, 3), (131, 2, 130, 1)]
 
@@ -35,7 +35,7 @@ def problem(sizes, rows):
 
 
 def loss_and_gradient(network, x, codes):
-    return network.loss_and_gradient(Table(x.T), frozen(codes), 0, len(x))
+    return network.loss_and_gradient(FeatureColumns(x.T), readonly(codes), 0, len(x))
 
 
 @pytest.mark.parametrize("sizes", SHAPES, ids=str)
@@ -64,20 +64,20 @@ def test_tanh_is_right_to_rounding_at_every_size():
     sizes = np.r_[0, np.geomspace(1e-300, 1e300, 999), np.linspace(0, 25, 9999), np.inf]
     x = np.array([[*sizes, np.nan], [*-sizes, np.nan]])
     values = x.copy()
-    numba.njit(lambda lines: strips.tanh(lines, lines[0].copy()))(values)
+    numba.njit(lambda lines: activations.tanh(lines, lines[0].copy()))(values)
     assert_allclose(values, np.tanh(x), rtol=1e-15)
 
 
 def test_probabilities_are_right_to_rounding_down_to_the_smallest_float():
     x = -np.r_[0, np.geomspace(1e-300, 1e300, 999), np.linspace(0, 750, 9999)]
-    shares, _ = Network((1, 1), np.array([1.0, 0.0])).predict(Table([x]))
+    shares, _ = Network((1, 1), np.array([1.0, 0.0])).predict(FeatureColumns([x]))
     assert_allclose(shares[1], np.exp(x) / (1 + np.exp(x)), rtol=1e-15, atol=1e-323)
 
 
 @pytest.mark.parametrize("size", [None, 77, 15_001, 70_000])
 def test_batches_hold_every_row_once(size):
     network, x, codes = problem((3, 100, 4), 150_011)
-    examples = Examples([frozen(column) for column in x.T], codes, unscaled(3))
+    examples = Examples([readonly(column) for column in x.T], codes, Scaling(0.0, 1.0))
     batches = Batches(network, examples, np.arange(len(x)), size)
 
     sums = list(batches.one_pass(np.random.default_rng(0)))
@@ -90,7 +90,7 @@ def test_batches_hold_every_row_once(size):
 
 def test_every_batch_of_a_long_frame_sorted_by_class_is_mixed():
     codes = (np.arange(300_001) > 150_000).astype(np.int32)
-    examples = Examples([np.zeros(len(codes))], codes, unscaled(1))
+    examples = Examples([np.zeros(len(codes))], codes, Scaling(0.0, 1.0))
     batches = Batches(Network((1, 1)), examples, np.arange(len(codes)), 1_000)
     # At zero weights, the bias's slope is a half less the second class's share.
     slopes = [
@@ -102,7 +102,7 @@ def test_every_batch_of_a_long_frame_sorted_by_class_is_mixed():
 def test_many_rows_are_copied_in_parts():
     rows = np.arange(600_001)
     order = np.random.default_rng(0).permutation(rows)
-    assert np.array_equal(Table([rows, -rows]).gather(order), [order, -order])
+    assert np.array_equal(FeatureColumns([rows, -rows]).gather(order), [order, -order])
 
 
 @pytest.mark.parametrize("products", [False, True])

@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 
 import tidyverbs as tv
 from tidyverbs.core import threads
-from tidyverbs.networks import descent
+from tidyverbs.networks.engine import descent
 
 
 def table(x, y):
@@ -256,7 +256,7 @@ def test_divergence_is_an_error(train, l2, epochs, sign):
 
 
 def test_giving_up_unasked_is_a_warning(monkeypatch):
-    monkeypatch.setattr(descent, "MOST_EPOCHS", 3)
+    monkeypatch.setattr(descent, "MAX_EPOCHS", 3)
     with pytest.warns(UserWarning, match="fit_logistic: .*not settled after 3 epochs"):
         logistic(table(*noisy()))
 

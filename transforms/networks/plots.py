@@ -6,9 +6,9 @@ import polars as pl
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, collected, read
 from tidyverbs.core.plots import color, figure, plain
-from tidyverbs.networks.history import recorded_losses
+from tidyverbs.networks.engine.weights_table import recorded_losses
 
-MOST_RUNS = 1_000
+MAX_RUNS = 1_000
 
 
 def plot_loss(losses: AnyFrame, *, by: Columns | None = None) -> go.Figure:
@@ -48,8 +48,8 @@ def plot_loss(losses: AnyFrame, *, by: Columns | None = None) -> go.Figure:
     table = pl.DataFrame(run | values)
     if table.select(*run, "epoch").is_duplicated().any():
         raise check.error("an epoch is repeated. Pass `by=` to tell the runs apart.")
-    if run and (count := table.n_unique(list(run))) > MOST_RUNS:
-        raise check.error(f"`by` may give at most {MOST_RUNS:,} runs, not {count:,}.")
+    if run and (count := table.n_unique(list(run))) > MAX_RUNS:
+        raise check.error(f"`by` may give at most {MAX_RUNS:,} runs, not {count:,}.")
     runs = table.partition_by(list(run), as_dict=True) if run else {("loss",): table}
 
     plot = figure(x="epoch", y="loss")

@@ -9,8 +9,8 @@ import polars.selectors as cs
 from tidyverbs.core.arrays import floats
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
 from tidyverbs.core.frames import AnyFrame, Data, Frame, Types, add_columns
-from tidyverbs.networks.table import Table
-from tidyverbs.networks.weights import Model, from_frame
+from tidyverbs.networks.engine.features import FeatureColumns
+from tidyverbs.networks.engine.weights_table import Classifier, from_frame
 
 
 def feed_forward(
@@ -56,7 +56,9 @@ def _outputs(check: FrameChecks, classes: pl.Series, prefix: str) -> Types:
     return dict.fromkeys(names, pl.Float64) | {names[-1]: classes.dtype}
 
 
-def _inputs(check: FrameChecks, model: Model, features: Columns | None) -> list[str]:
+def _inputs(
+    check: FrameChecks, model: Classifier, features: Columns | None
+) -> list[str]:
     """Find the column for each of the network's inputs."""
     known, count = model.features, model.network.sizes[0]
     if features is None:
@@ -81,8 +83,8 @@ def _inputs(check: FrameChecks, model: Model, features: Columns | None) -> list[
     return check.numeric("features", known)
 
 
-def _predict(model: Model, data: Data) -> list[pl.Series]:
-    table = Table(floats(series) for series in data.values())
+def _predict(model: Classifier, data: Data) -> list[pl.Series]:
+    table = FeatureColumns(floats(series) for series in data.values())
     shares, winners = model.network.predict(table, "feed_forward")
     valid = np.isfinite(shares[0])
     predicted = model.classes.to_frame()[pl.Series(winners.view(np.uint32))]

@@ -1,32 +1,12 @@
 """Train a network, or a logistic regression, on a frame."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-import polars as pl
-
-from tidyverbs.core.arrays import Ints, finite_matrix, floats
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.core.frames import AnyFrame, Frame, like, read
-from tidyverbs.core.labels import class_codes
-from tidyverbs.networks.batches import Batches, Examples
-from tidyverbs.networks.descent import (
-    Epoch,
-    Optimizer,
-    Settings,
-    descend,
-    refuse_divergence,
-)
-from tidyverbs.networks.network import untrained
-from tidyverbs.networks.scaling import chosen_scaling, fitted_to_the_bulk, moments
-from tidyverbs.networks.weights import (
-    MOST_CLASSES,
-    Model,
-    layer_sizes,
-    limited_count,
-    to_frame,
-)
+from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.frames import Frame, match_laziness, read
+from tidyverbs.networks.engine.fitting import fit_in_memory
+from tidyverbs.networks.engine.spec import training_spec
+from tidyverbs.networks.engine.weights_table import recorded_losses
 
 
 def train_network(
@@ -92,11 +72,11 @@ def train_network(
     [0, 1, 1, 0]
     """
     check = FrameChecks("train_network", frame)
-    layers = layer_sizes(check, "hidden", hidden)
-    settings = Settings(optimizer, learning_rate, l2, epochs, tolerance, patience)
-    options = batch_size, validation, scale, seed
-    weights = _train(check, frame, features, label, layers, settings, *options)
-    return like(frame, weights)
+    steps = optimizer, l2, learning_rate, batch_size
+    stopping = epochs, tolerance, patience, validation
+    spec = training_spec(check, features, label, hidden, *steps, *stopping, scale, seed)
+    data = read(check.guarded(frame), [*spec.features, spec.label])
+    return match_laziness(frame, fit_in_memory(spec, data))
 
 
 def fit_logistic(
@@ -153,93 +133,31 @@ def fit_logistic(
     [('study', 1, 2.2), ('(Intercept)', 1, -1.1)]
     """
     check = FrameChecks("fit_logistic", frame)
-    settings = Settings(optimizer, learning_rate, l2, epochs, tolerance, patience)
-    options = batch_size, validation, scale, seed
-    return like(frame, _train(check, frame, features, label, [], settings, *options))
+    steps = optimizer, l2, learning_rate, batch_size
+    stopping = epochs, tolerance, patience, validation
+    spec = training_spec(check, features, label, (), *steps, *stopping, scale, seed)
+    data = read(check.guarded(frame), [*spec.features, spec.label])
+    return match_laziness(frame, fit_in_memory(spec, data))
 
 
-def _train(
-    check: FrameChecks,
-    frame: AnyFrame,
-    features: Columns,
-    label: Columns,
-    hidden: Sequence[int],
-    settings: Settings,
-    batch_size: int | None,
-    validation: float,
-    scale: bool,
-    seed: int,
-) -> pl.DataFrame:
-    target = check.column("label", label)
-    names = check.numeric("features", features, taken={"label": target})
-    settings = settings.checked(check)
-    if batch_size is not None:
-        batch_size = check.integer("batch_size", batch_size, 1)
-    validation = check.number("validation", validation, 0, 1)
-    scale = check.flag("scale", scale)
-    rng = np.random.default_rng(check.integer("seed", seed, 0))
-    limited_count(check, [len(names), *hidden, 1])
+def loss_by_epoch(weights: Frame) -> Frame:
+    """Give the course of training: `epoch, loss, validation_loss, learning_rate`.
 
-    data = read(frame, [*names, target])
-    codes, classes = class_codes(check, "label", data, target)
-    sizes = [len(names), *hidden, output_count(check, target, classes)]
-    limited_count(check, sizes)
-    columns = [floats(data[name]) for name in names]
-    summary = moments(columns, products=not hidden)
-    for name, mean in zip(names, summary.mean, strict=True):
-        if not math.isfinite(mean):  # only then is it worth looking for the row
-            finite_matrix(check, "features", data, [name])
-    free = not hidden and settings.learning_rate is None
-    scaling = chosen_scaling(check, names, summary, scale=scale, free=free)
-    if scale and hidden:
-        scaling = fitted_to_the_bulk(scaling, columns)
+    `loss` is the mean cross-entropy of the batches as the epoch met them, plus the L2
+    penalty. `validation_loss` is that of the held-out rows after the epoch, without
+    the penalty, or null if none were held out.
 
-    examples, network = Examples(columns, codes, scaling), untrained(sizes, rng)
-    optimizer = Optimizer(network, settings, scaling)
-    history = _fit(check, optimizer, examples, batch_size, validation, rng)
-    model = Model(scaling.folded_into(network), names, classes)
-    return to_frame(model, history)
+    Parameters
+    ----------
+    weights
+        The result of `train_network` or `fit_logistic`.
 
-
-def _fit(
-    check: Checks,
-    optimizer: Optimizer,
-    examples: Examples,
-    batch_size: int | None,
-    validation: float,
-    rng: np.random.Generator,
-) -> list[Epoch]:
-    network = optimizer.network
-    held_out, rows = _split(check, len(examples.codes), validation, rng)
-    batches = Batches(network, examples, rows, batch_size)
-    validate = Batches(network, examples, held_out).total if validation else None
-    history = descend(
-        check, optimizer, lambda: batches.one_pass(rng), len(rows), validate
-    )
-    sample = Batches(network, examples, rows[:: len(rows) // 10_000 + 1])
-    refuse_divergence(check, network, sample.total())
-    return history
-
-
-def output_count(check: Checks, label: str, classes: pl.Series) -> int:
-    """Count the outputs that tell these classes apart: two classes need only one."""
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise check.error(
-            f"`label` must have from 2 to {MOST_CLASSES:,} classes, "
-            f'but "{label}" has {len(classes):,}.'
-        )
-    return 1 if len(classes) == 2 else len(classes)
-
-
-def _split(
-    check: Checks, rows: int, validation: float, rng: np.random.Generator
-) -> tuple[Ints, Ints]:
-    """Give the rows to hold out and the rows to train on."""
-    count = math.ceil(validation * rows)
-    if count == rows:
-        raise check.error(f"`validation` leaves none of {rows:,} rows to train on.")
-    if not count:
-        return np.arange(0), np.arange(rows)
-    draws = rng.random(rows)
-    is_held = draws < np.partition(draws, count)[count]
-    return np.flatnonzero(is_held), np.flatnonzero(~is_held)
+    Examples
+    --------
+    >>> wines = tv.load_wines()
+    >>> weights = wines.pipe(tv.fit_logistic, cs.numeric(), label="vintage", epochs=3)
+    >>> losses = weights.pipe(tv.loss_by_epoch)
+    >>> losses["epoch"].to_list(), losses["loss"].is_sorted(descending=True)
+    ([1, 2, 3], True)
+    """
+    return recorded_losses(FrameChecks("loss_by_epoch", weights, "weights"), weights)

@@ -1,32 +1,16 @@
-"""Fit a logistic regression to a Spark table, by summing its partitions' gradients."""
+"""Fit a logistic regression to a Spark table, from sums over its partitions."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
-import numpy as np
-import polars as pl
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from tidyverbs.core.arrays import Codes, Floats, finite_matrix, frozen
-from tidyverbs.core.checks import Checks, Columns
-from tidyverbs.core.frames import Data
-from tidyverbs.core.labels import class_codes
-from tidyverbs.networks.batches import Batches, Examples, Sums
-from tidyverbs.networks.descent import Optimizer, Settings, descend, refuse_divergence
-from tidyverbs.networks.network import Network
-from tidyverbs.networks.scaling import Moments, chosen_scaling, moments
-from tidyverbs.networks.training import output_count
-from tidyverbs.networks.weights import Model, limited_count, to_frame
+from tidyverbs.core.checks import Columns
+from tidyverbs.networks.engine.fitting import fit_in_chunks, to_chunk
+from tidyverbs.networks.engine.spec import training_spec
 from tidyverbs.spark.reduction import merged
 from tidyverbs.spark.source import Source
-
-
-class Block(NamedTuple):
-    """A chunk as arrays. Its codes count among its own classes."""
-
-    columns: Floats
-    codes: Codes
-    classes: pl.Series
 
 
 def fit_logistic(
@@ -64,79 +48,25 @@ def fit_logistic(
     """
     source = Source("fit_logistic", frame)
     check = source.check
-    target = check.column("label", label)
-    names = check.numeric("features", features, taken={"label": target})
-    settings = Settings(optimizer, learning_rate, l2, epochs, tolerance, patience)
-    settings, scale = settings.checked(check), check.flag("scale", scale)
-    check.integer("seed", seed, 0)
-    if batch_size is not None:
+    steps = optimizer, l2, learning_rate, batch_size
+    stopping = epochs, tolerance, patience, validation
+    spec = training_spec(check, features, label, (), *steps, *stopping, scale, seed)
+    if spec.batch_size:
         raise check.error("`batch_size` must be None on Spark, where a step is a job.")
-    if check.number("validation", validation, 0, 1):
+    if spec.validation:
         raise check.error(
             "`validation` draws rows by their order, and Spark's have none. "
             "Hold some out with `randomSplit`, and score them with `feed_forward`."
         )
+    blocks = source.parts([*spec.features, spec.label], partial(to_chunk, spec))
 
-    def block(data: Data) -> Block:
-        codes, classes = class_codes(check, "label", data, target)
-        columns = finite_matrix(check, "features", data, names, "F").T
-        return Block(columns, codes, classes)
+    def reduce(summarise: Any, merge: Any) -> Any:
+        if (total := merged(blocks, merge, summarise)) is None:
+            raise check.error("`frame` has no rows.")
+        return total
 
-    blocks = source.parts([*names, target], block).persist(StorageLevel.MEMORY_AND_DISK)
+    blocks.persist(StorageLevel.MEMORY_AND_DISK)
     try:
-        return source.like(_fit(check, blocks, names, target, settings, scale))
+        return source.like(fit_in_chunks(spec, reduce))
     finally:
         blocks.unpersist()
-
-
-def _fit(
-    check: Checks,
-    blocks: "RDD[Block]",
-    names: list[str],
-    label: str,
-    settings: Settings,
-    scale: bool,
-) -> pl.DataFrame:
-    classes, summary = _survey(check, blocks, label)
-    network = Network([len(names), output_count(check, label, classes)])
-    limited_count(check, network.sizes)
-    free = settings.learning_rate is None
-    scaling = chosen_scaling(check, names, summary, scale=scale, free=free)
-    shipped = scaling._replace(correlations=None)  # only the driver's steps need them
-
-    def of_block(block: Block) -> Sums:
-        known = classes.is_in(block.classes.implode()).arg_true()
-        codes = known.cast(pl.Int32).to_numpy()[block.codes]
-        examples = Examples(list(frozen(block.columns)), codes, shipped)
-        return Batches(network, examples, np.arange(len(codes))).total()
-
-    def total() -> Sums:
-        sums = merged(blocks, Sums.merge, of_block)  # sends the weights as they are now
-        assert sums is not None
-        return sums
-
-    optimizer = Optimizer(network, settings, scaling)
-    history = descend(check, optimizer, lambda: [total()], summary.rows)
-    refuse_divergence(check, network, total())
-    return to_frame(Model(scaling.folded_into(network), names, classes), history)
-
-
-def _survey(
-    check: Checks, blocks: "RDD[Block]", label: str
-) -> tuple[pl.Series, Moments]:
-    """Find the sorted classes, and the features' moments."""
-
-    def merge(
-        one: tuple[pl.Series, Moments], other: tuple[pl.Series, Moments]
-    ) -> tuple[pl.Series, Moments]:
-        classes = pl.concat([one[0], other[0]]).unique().sort()
-        if len(classes) > 1:  # refuse an id before all its values reach the driver
-            output_count(check, label, classes)
-        return classes, one[1].merge(other[1])
-
-    found = merged(
-        blocks, merge, lambda b: (b.classes, moments(list(b.columns), products=True))
-    )
-    if found is None:
-        raise check.error("`frame` has no rows.")
-    return found

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 import tidyverbs as tv
 from tidyverbs.core.checks import Checks, Columns
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
-from tidyverbs.networks.weights import from_frame
+from tidyverbs.networks.engine.weights_table import from_frame
 from tidyverbs.rce.classify import Model
 from tidyverbs.spark.source import Source
 

@@ -5,16 +5,16 @@ from itertools import product
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.pointers import ColumnPointers
 from tidyverbs.core.threads import in_parallel
-from tidyverbs.core.views import Views
-from tidyverbs.networks import kernels
+from tidyverbs.networks.kernels import tiles
 
 _TASK = 2**18
 """Values that a thread copies at a time."""
 
 
-class Table(Views):
+class FeatureColumns(ColumnPointers):
     """Columns of one length, which kernels see as `(value - center) * factor`."""
 
     def __init__(
@@ -31,12 +31,12 @@ class Table(Views):
     def gather(self, rows: Ints, out: Floats | None = None) -> Floats:
         """Copy some rows, unscaled, to an array of columns x rows."""
         lines = np.empty((len(self.addresses), len(rows))) if out is None else out
-        rows, width = frozen(rows), _TASK // len(rows) + 1
+        rows, width = readonly(rows), _TASK // len(rows) + 1
 
         def copy(task: tuple[int, int]) -> None:
             part, start = slice(task[0], task[0] + width), task[1]
             chosen = rows[start : start + _TASK]
-            kernels.gather(self.addresses[part], chosen, start, lines[part])
+            tiles.gather(self.addresses[part], chosen, start, lines[part])
 
         tasks = product(range(0, len(lines), width), range(0, len(rows), _TASK))
         in_parallel(copy, list(tasks))

@@ -1,4 +1,4 @@
-"""Put features on one scale for training, and fold that scale into the weights."""
+"""Standardisation of features for training, folded back into the weights."""
 
 import functools
 from collections.abc import Sequence
@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats
 from tidyverbs.core.checks import Checks
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.networks import kernels
-from tidyverbs.networks.network import Network
-from tidyverbs.networks.table import Table
+from tidyverbs.networks.engine.features import FeatureColumns
+from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.spec import TrainingSpec
+from tidyverbs.networks.kernels.moments import add_moments
+from tidyverbs.networks.kernels.steps import eliminate
 
-MOST_DECORRELATED = 1_000
+MAX_DECORRELATED = 1_000
 """Past this many features, decorrelating each step would cost more than it saves."""
 
 REDUNDANT = 1e-11
@@ -40,8 +42,8 @@ class Moments(NamedTuple):
 
 def moments(columns: Sequence[Floats], *, products: bool) -> Moments:
     """Summarise columns of one or more rows, with `products` to decorrelate them."""
-    table, features = Table(columns), len(columns)
-    products = products and features <= MOST_DECORRELATED
+    table, features = FeatureColumns(columns), len(columns)
+    products = products and features <= MAX_DECORRELATED
 
     @np.errstate(all="ignore")
     def of_block(start: int, stop: int) -> Moments:
@@ -49,7 +51,7 @@ def moments(columns: Sequence[Floats], *, products: bool) -> Moments:
         origin, count = table.gather(np.array([start]))[:, 0], stop - start
         out = np.zeros((features + 1 if products else 2, features))
         scales = np.array([origin, np.ones(features)])
-        kernels.add_moments(table.addresses, scales, start, stop, out)
+        add_moments(table.addresses, scales, start, stop, out)
         sums, mean = out[-1], out[-1] / count
         scatter = out[:-1] - np.outer(sums, mean) if products else out[0] - sums * mean
         return Moments(count, origin + mean, scatter)
@@ -78,27 +80,20 @@ class Scaling(NamedTuple):
         return raw
 
 
-def chosen_scaling(
-    check: Checks, names: Sequence[str], summary: Moments, *, scale: bool, free: bool
-) -> Scaling:
+def chosen_scaling(spec: TrainingSpec, summary: Moments) -> Scaling:
     """Give the scaling that `scale` asks for.
 
-    Where only the optimum matters and the path to it is `free`, features are
-    standardised in any case, and `scale` decides only what is penalised.
+    With no hidden layer and no fixed rate only the optimum matters, not the path to it.
+    Features are then standardised in any case, and `scale` decides what is penalised.
     """
-    if not (scale or free):
-        return unscaled(len(names))
-    scaling = standardised(check, names, summary)
-    return scaling if scale else scaling._replace(penalty=scaling.factor**2)
-
-
-def unscaled(features: int) -> Scaling:
-    """Leave features as they are."""
-    return Scaling(np.zeros(features), np.ones(features))
+    if not spec.scale and (spec.hidden or spec.learning_rate):
+        return Scaling(np.zeros(len(summary.mean)), np.ones(len(summary.mean)))
+    scaling = standardised(spec.check, spec.features, summary)
+    return scaling if spec.scale else scaling._replace(penalty=scaling.factor**2)
 
 
 def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scaling:
-    """Scale to mean 0 and variance 1. A constant feature is silenced."""
+    """Scale to mean 0 and variance 1. A constant feature becomes 0."""
     products = summary.scatter.ndim == 2
     variance = (
         np.diag(summary.scatter) if products else summary.scatter
@@ -115,14 +110,14 @@ def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scali
     return Scaling(summary.mean, factor, correlations)
 
 
-def fitted_to_the_bulk(scaling: Scaling, columns: Sequence[Floats]) -> Scaling:
-    """Rescale each feature whose few far values have squeezed the rest to a point.
+def robust_scaling(scaling: Scaling, columns: Sequence[Floats]) -> Scaling:
+    """Rescale each feature whose outliers dominate its variance by its quantiles.
 
-    Tanh units take far values in their stride, but never learn from so slight a spread.
+    Tanh units saturate harmlessly on outliers, but never learn from so slight a spread.
     """
     count = len(columns[0])
     rows = np.random.default_rng(0).choice(count, min(count, 500), replace=False)
-    sample = np.sort(Table(columns).gather(rows))
+    sample = np.sort(FeatureColumns(columns).gather(rows))
     places = np.array([0.025, 0.25, 0.5, 0.75, 0.975]) * len(rows)
     low, lower, middle, upper, high = sample[:, places.astype(int)].T
     spread = (high - low) / 4  # for a normal feature, its standard deviation
@@ -142,5 +137,5 @@ def decorrelating_basis(correlations: Floats, l2: Floats) -> Floats:
     """
     size = len(correlations)
     table = np.hstack([correlations + np.diag(4 * l2), np.eye(size)])
-    kernels.eliminate(table, REDUNDANT)
+    eliminate(table, REDUNDANT)
     return table[:, size:].copy()

@@ -1,15 +1,15 @@
-"""A network as arrays: its forward pass and its back-propagation."""
+"""A multilayer perceptron as arrays: its forward pass and its back-propagation."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, Floats
+from tidyverbs.core.kernels.arrays import Codes, Floats
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.networks import kernels
-from tidyverbs.networks.strips import WIDEST
-from tidyverbs.networks.table import Table
+from tidyverbs.networks.engine.features import FeatureColumns
+from tidyverbs.networks.kernels import backprop
+from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
 
 
 class Network:
@@ -35,7 +35,7 @@ class Network:
     def block(self) -> int:
         """Count the rows that make a short task, in little memory."""
         rows = min(2**20 // sum(self.sizes), 2**28 // len(self.weights))
-        return rows // WIDEST * WIDEST or max(rows, 16)
+        return rows // MAX_TILE_ROWS * MAX_TILE_ROWS or max(rows, 16)
 
     def split(self, flat: Floats) -> list[Floats]:
         """View flat values as an (inputs + 1) x units matrix for each layer."""
@@ -46,7 +46,9 @@ class Network:
             start = stop
         return layers
 
-    def predict(self, table: Table, title: str | None = None) -> tuple[Floats, Codes]:
+    def predict(
+        self, table: FeatureColumns, title: str | None = None
+    ) -> tuple[Floats, Codes]:
         """Give classes x rows of probabilities, and each row's likeliest class.
 
         A row with a feature that is not finite has NaN for every probability.
@@ -56,18 +58,18 @@ class Network:
         inputs = self._sizes, self.weights, table.addresses, table.scales
 
         def fill(start: int, stop: int) -> None:
-            kernels.predict(*inputs, start, stop, shares, winners)
+            backprop.predict(*inputs, start, stop, shares, winners)
 
         in_blocks(fill, table.rows, self.block, title=title)
         return shares, winners
 
     def loss_and_gradient(
-        self, table: Table, codes: Codes, start: int, stop: int
+        self, table: FeatureColumns, codes: Codes, start: int, stop: int
     ) -> tuple[float, Floats]:
         """Sum the cross-entropy of some rows, and its gradient in `weights`."""
         gradient = np.zeros(len(self.weights))
         rows = table.addresses, table.scales, start, stop
-        loss = kernels.add_gradient(self._sizes, self.weights, *rows, codes, gradient)
+        loss = backprop.add_gradient(self._sizes, self.weights, *rows, codes, gradient)
         return loss, gradient
 
 

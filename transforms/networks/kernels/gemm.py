@@ -1,0 +1,68 @@
+"""Register-blocked matrix products (GEMM) on tiles.
+
+They are not left to BLAS, whose own threads would contend with Polars' and make the
+rounding depend on their number.
+"""
+
+import numpy as np
+
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.core.kernels.jit import (
+    inner,
+)
+from tidyverbs.core.kernels.simd import REGISTER_BYTES, slice_loader, store_slice
+
+_LANES = 2 * REGISTER_BYTES // 8
+"""Two registers' worth, so that four sums keep the processor busy and none spills."""
+
+_DEPTH = 128
+"""Inputs whose weights stay in the L1 cache while a tile goes by."""
+
+_load = slice_loader(_LANES)
+
+
+@inner
+def weighted_sums(
+    weights: Floats, down: int, across: int, inputs: Floats, out: Floats
+) -> None:
+    """Make `out[j]` the sum of `weights[i * down + j * across] * inputs[i]`."""
+    last = len(out) - 1
+    for first in range(0, len(inputs), _DEPTH):
+        for j in range(0, len(out), 4):  # four units at once; the last may be repeated
+            k, m, n = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+            for r in range(0, out.shape[1], _LANES):
+                a = b = c = d = 0.0
+                if first:
+                    a, b = _load(out, j, r), _load(out, k, r)
+                    c, d = _load(out, m, r), _load(out, n, r)
+                for i in range(first, min(first + _DEPTH, len(inputs))):
+                    x = _load(inputs, i, r)
+                    a += weights[np.uint64(i * down + j * across)] * x
+                    b += weights[np.uint64(i * down + k * across)] * x
+                    c += weights[np.uint64(i * down + m * across)] * x
+                    d += weights[np.uint64(i * down + n * across)] * x
+                store_slice(out, j, r, a)
+                store_slice(out, k, r, b)
+                store_slice(out, m, r, c)
+                store_slice(out, n, r, d)
+
+
+@inner.reassociated
+def add_products(left: Floats, right: Floats, out: Floats) -> None:
+    """Add `left @ right.T` to the flat `out`, three lines by three at once."""
+    count, units = len(left), len(right)
+    for j in range(0, units, 3):
+        j1, j2 = min(j + 1, units - 1), min(j + 2, units - 1)
+        for i in range(0, count, 3):
+            i1, i2 = min(i + 1, count - 1), min(i + 2, count - 1)
+            ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+            for r in range(left.shape[1]):
+                a, b, c = left[i, r], left[i1, r], left[i2, r]
+                x, y, z = right[j, r], right[j1, r], right[j2, r]
+                ax, ay, az = ax + a * x, ay + a * y, az + a * z
+                bx, by, bz = bx + b * x, by + b * y, bz + b * z
+                cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
+            sums = ax, ay, az, bx, by, bz, cx, cy, cz
+            for n in range(9):
+                if i + n // 3 < count and j + n % 3 < units:
+                    out[np.uint64((i + n // 3) * units + j + n % 3)] += sums[n]

@@ -1,0 +1,35 @@
+"""LossSums, sums of squares and cross-products of features."""
+
+from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.core.kernels.jit import inner, kernel
+from tidyverbs.networks.kernels import gemm, tiles
+
+
+@kernel
+def add_moments(
+    addresses: Ints, scales: Floats, start: int, stop: int, out: Floats
+) -> None:
+    """Add up the scaled columns in the last line of `out`, and their products above.
+
+    If there is just one line above, it gets only their squares.
+    """
+    count = len(addresses)
+    tile = tiles.new_tile(count + 1, stop - start)
+    for first in range(start, stop, tile.shape[1]):
+        rows = min(tile.shape[1], stop - first)
+        tiles.read(addresses, scales, first, rows, tile)
+        if len(out) > 2:
+            gemm.add_products(tile, tile[:count], out.reshape(-1))
+        else:
+            _add_squares(tile[:count], out)
+
+
+@inner.reassociated
+def _add_squares(values: Floats, out: Floats) -> None:
+    """Add each line's sum of squares to `out[0]`, and its sum to `out[1]`."""
+    for i in range(len(values)):
+        squares = total = 0.0
+        for r in range(values.shape[1]):
+            squares, total = squares + values[i, r] * values[i, r], total + values[i, r]
+        out[0, i] += squares
+        out[1, i] += total
