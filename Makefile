@@ -6,13 +6,25 @@ RUN := $(UV) run --quiet
 # uv remakes its tree of links after each edit, so compiled kernels are kept elsewhere.
 export NUMBA_CACHE_DIR := $(CURDIR)/.cache/numba
 
-.PHONY: reproduce test test-spark test-notebooks test-package lint docs notebooks bench
+LAPTOP := $(if $(filter x86_64,$(shell uname -m)),x86-64-v3,generic)
+KERNEL_TESTS := $(patsubst transforms/%/kernels,tests/%,$(wildcard transforms/*/kernels))
+
+.PHONY: reproduce test test-kernels test-lowest test-spark test-notebooks test-package lint docs notebooks bench
 
 reproduce: $(UV)
 	$(RUN) --no-dev tidyverbs reproduce $(ARGS)
 
 test: $(UV)
 	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
+
+# Bounds are checked, and AVX-512 is off, as on most laptops.
+test-kernels: $(UV)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=$(LAPTOP) NUMBA_CPU_FEATURES= \
+	NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba-checked \
+	$(RUN) pytest -n 2 --dist loadfile $(KERNEL_TESTS) $(ARGS)
+
+test-lowest: $(UV)
+	.ci/check-lowest $(ARGS)
 
 test-spark: $(UV)
 	$(RUN) --extra spark pytest -m spark $(ARGS)
@@ -29,7 +41,7 @@ lint: $(UV)
 	$(RUN) --extra spark mypy
 
 docs: $(UV)
-	$(RUN) --group docs mkdocs build --quiet $(ARGS)
+	NO_MKDOCS_2_WARNING=1 $(RUN) --group docs mkdocs build --quiet $(ARGS)
 
 notebooks: $(UV)
 	$(RUN) --group docs python notebooks/run.py --save

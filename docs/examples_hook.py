@@ -74,7 +74,7 @@ def as_html(value: object) -> str:
         return f'<figure class="plot">{plot}</figure>'
     if isinstance(value, pl.DataFrame):
         return _table(value)
-    return f'<pre class="result"><code>{html.escape(repr(value))}</code></pre>'
+    return f'<pre class="output"><code>{html.escape(repr(value))}</code></pre>'
 
 
 def _table(frame: pl.DataFrame) -> str:
@@ -92,7 +92,7 @@ def _table(frame: pl.DataFrame) -> str:
     body = "".join(row("td", cells) for cells in shown.rows())
     size = f"{frame.height:,} rows, {frame.width:,} columns"
     return (
-        f'<div class="result"><table><thead>{row("th", shown.columns)}</thead>'
+        f'<div class="output"><table><thead>{row("th", shown.columns)}</thead>'
         f"<tbody>{body}</tbody></table>"
         + f"<p>The start of {size}.</p>" * (shown.shape != frame.shape)
         + "</div>"
