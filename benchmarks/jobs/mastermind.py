@@ -71,7 +71,11 @@ def knuth(board) -> Race:
 
     return Race(
         lambda: codes.pipe(tv.play_mastermind)["n_guesses"].sum(),
-        {"NumPy": lambda: total(answer_table(codes), np.arange(len(codes)))},
+        {
+            "NumPy (no threads)": lambda: total(
+                answer_table(codes), np.arange(len(codes))
+            )
+        },
         agree=lambda ours, theirs: ours == theirs,
         note=lambda ours, _: f"{ours:,} guesses",
     )
@@ -123,7 +127,7 @@ def rank(board, run) -> Race:
     codes = tv.mastermind_codes(*board).sample(fraction=1, shuffle=True, seed=0)
     return Race(
         run(codes, tv.rank_guesses),
-        {"NumPy": lambda: np.sort(worst_parts(answer_table(codes)))},
+        {"NumPy (no threads)": lambda: np.sort(worst_parts(answer_table(codes)))},
         agree=lambda ours, theirs: np.array_equal(ours["worst"], theirs),
     )
 

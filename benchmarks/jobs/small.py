@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -68,20 +69,39 @@ def table(rows: int) -> pl.DataFrame:
 def lehmer(rows, run, low=None, high=None) -> Race:
     frame = pl.select(row=pl.int_range(rows))
 
-    def numpy():
-        rng = np.random.default_rng(1)
-        values = rng.random(rows) if low is None else rng.integers(low, high, rows)
-        return frame.with_columns(pl.Series("random", values))
+    def with_column(draw):
+        return lambda: frame.with_columns(pl.Series("random", draw()))
 
     ours = run(frame, lambda f: f.pipe(tv.with_lehmer, seed=1, low=low, high=high))
-    return Race(ours, {"NumPy": numpy})
+    draws = numpy_draws(rows, low, high)
+    return Race(ours, {name: with_column(draw) for name, draw in draws.items()})
 
 
-def method(rows, name, *args) -> Race:
-    ours, theirs = (
-        getattr(r, name) for r in (tv.LehmerRng(1), np.random.default_rng(1))
-    )
-    return Race(lambda: ours(*args, rows), {"NumPy": lambda: theirs(*args, rows)})
+def numpy_draws(rows, low=None, high=None) -> dict[str, Callable[[], np.ndarray]]:
+    """Draw on one thread, and by NumPy's own recipe of a generator for each core."""
+    rng, pool = np.random.default_rng(1), ThreadPoolExecutor(pl.thread_pool_size())
+    children = rng.spawn(pl.thread_pool_size())
+
+    def fill(child, part):
+        if low is None:
+            child.random(out=part)
+        else:
+            part[:] = child.integers(low, high, len(part))
+
+    def threaded():
+        values = np.empty(rows, np.float64 if low is None else np.int64)
+        list(pool.map(fill, children, np.array_split(values, len(children))))
+        return values
+
+    def plain():
+        return rng.random(rows) if low is None else rng.integers(low, high, rows)
+
+    return {"NumPy": plain, "NumPy in threads": threaded}
+
+
+def method(rows, name, *bounds) -> Race:
+    ours = getattr(tv.LehmerRng(1), name)
+    return Race(lambda: ours(*bounds, rows), numpy_draws(rows, *bounds))
 
 
 def shuffle(rows, run, by) -> Race:
@@ -128,7 +148,11 @@ def remainders(rows, modulo) -> Race:
     few = frame["n"].head(1_000)
     return Race(
         lambda: frame.pipe(tv.with_fibonacci, "n", modulo=modulo)["fibonacci"],
-        {"Python": Entrant(lambda: [doubling(n) for n in few], len(few) / rows)},
+        {
+            "Python (no threads)": Entrant(
+                lambda: [doubling(n) for n in few], len(few) / rows
+            )
+        },
         agree=lambda ours, theirs: ours.head(len(few)).to_list() == theirs,
     )
 
@@ -137,7 +161,11 @@ def texts(rows) -> Race:
     frame = pl.DataFrame({"n": np.random.default_rng(0).integers(0, 5_000, rows)})
     return Race(
         lambda: frame.pipe(tv.with_fibonacci, "n", dtype=pl.String)["fibonacci"],
-        {"Python": lambda: pl.Series(map(str, sequence(5_000))).gather(frame["n"])},
+        {
+            "Python (no threads)": lambda: pl.Series(map(str, sequence(5_000))).gather(
+                frame["n"]
+            )
+        },
         agree=lambda ours, theirs: ours.head(1_000).equals(theirs.head(1_000)),
     )
 

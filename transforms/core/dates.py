@@ -76,11 +76,11 @@ def to_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
     """
     dtype = values.dtype
     if dtype.is_integer() or isinstance(dtype, TEXT):
-        return _in_parts(values, lambda part: _written_dates(check, subject, part))
+        return _by_distinct(values, lambda part: _written_dates(check, subject, part))
     require_known_years(check, subject, values)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC"):
         # In nanoseconds, the last times that fit would overflow in an eastern zone.
-        return _in_parts(values, lambda part: part.dt.cast_time_unit("ms").dt.date())
+        return _by_distinct(values, lambda part: part.dt.cast_time_unit("ms").dt.date())
     return values.cast(pl.Date)
 
 
@@ -177,23 +177,19 @@ def to_instants(check: Checks, subject: str, text: pl.Series) -> pl.Series:
             f'and "{part[row]}", which have no order.'
         )
 
-    return _in_parts(text, parse)
+    return _by_distinct(text, parse)
 
 
-def for_distinct(
+def _by_distinct(
     values: pl.Series, convert: Callable[[pl.Series], pl.Series]
 ) -> pl.Series:
-    """Convert each distinct value once: a panel repeats its dates in every series."""
-    groups = group_ids([values])
-    return convert(values.gather(groups.firsts)).gather(groups.ids)
+    """Convert a block's distinct values once: a panel repeats its dates."""
 
+    def block(start: int, stop: int) -> pl.Series:
+        groups = group_ids([values[start:stop]])
+        return convert(values[start:stop].gather(groups.firsts)).gather(groups.ids)
 
-def _in_parts(
-    values: pl.Series, convert: Callable[[pl.Series], pl.Series]
-) -> pl.Series:
-    count = max(len(values), 1)
-    parts = in_blocks(lambda a, b: for_distinct(values[a:b], convert), count, _BLOCK)
-    return pl.concat(parts, rechunk=True)
+    return pl.concat(in_blocks(block, max(len(values), 1), _BLOCK), rechunk=True)
 
 
 def _written_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
