@@ -33,6 +33,13 @@ CASES = [
     filtering("weeks", by="ticker", every="1w", keep_unfinished=True, period="week"),
     filtering("calendar", streams=True, rule="calendar", period="month"),
     Case("with_julian_day", panel, ("day",), streams=True),
-    Case("with_gregorian_date", panel, ("price",), streams=True, numbers=("price",)),
+    Case(
+        "with_gregorian_date",
+        panel,
+        ("price",),
+        streams=True,
+        numbers=("price",),
+        depends_on=("units",),
+    ),
 ]
 NOT_VERBS = ["month_ends"]

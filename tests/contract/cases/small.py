@@ -1,3 +1,5 @@
+from functools import partial
+
 import polars as pl
 
 from tests.contract.case import Case
@@ -9,26 +11,34 @@ def rows():
     )
 
 
+drawing = partial(Case, "with_lehmer", rows, (), depends_on=("order",))
+# The groups of one shuffle share its stream of random numbers.
+shuffling = partial(
+    Case,
+    "shuffle_rows",
+    rows,
+    (),
+    does="reorders",
+    collects=True,
+    depends_on=("other groups",),
+)
+counting = partial(
+    Case,
+    "with_fibonacci",
+    rows,
+    ("n",),
+    streams=True,
+    numbers=("n",),
+    depends_on=("units",),
+)
+
 CASES = [
-    Case("with_lehmer", rows, kwargs={"seed": 1}),
-    Case("with_lehmer", rows, (), {"seed": 7, "low": 1, "high": 7}, variant="dice"),
-    *(
-        Case(
-            "shuffle_rows", rows, (), kwargs, "reorders", collects=True, variant=variant
-        )
-        for variant, kwargs in {"": {"seed": 1}, "by": {"seed": 1, "by": "g"}}.items()
-    ),
-    *(
-        Case(
-            "with_fibonacci",
-            rows,
-            ("n",),
-            options,
-            streams=True,
-            numbers=("n",),
-            variant="-".join(options),
-        )
-        for options in ({}, {"modulo": 1000}, {"dtype": pl.String})
-    ),
+    drawing({"seed": 1}),
+    drawing({"seed": 7, "low": 1, "high": 7}, variant="dice"),
+    shuffling({"seed": 1}),
+    shuffling({"seed": 1, "by": "g"}, variant="by"),
+    counting({}),
+    counting({"modulo": 1000}, variant="modulo"),
+    counting({"dtype": pl.String}, variant="text"),
     Case("with_point", rows, (["n", "m"],), streams=True, numbers=("n", "m")),
 ]
