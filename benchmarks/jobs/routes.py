@@ -18,8 +18,8 @@ from scipy.spatial.distance import cdist
 import tidyverbs as tv
 from benchmarks.race import Entrant, Job, Race
 from tidyverbs.pipelines.routes import clustered, scattered, uphill
-from tidyverbs.routes.distances import Space, locate
-from tidyverbs.routes.stops import RULES
+from tidyverbs.routes.engine.spec import RULES
+from tidyverbs.routes.kernels.metric import locate
 
 XY = ["x", "y"]
 Verb = Callable[..., pl.DataFrame]
@@ -69,13 +69,11 @@ class Problem(NamedTuple):
     def matrix(self) -> np.ndarray:
         if not isinstance(self.distance, str):
             return self.distance.astype(np.int32)
-        space: Space = locate(
-            self.cities.select(XY).to_numpy(), RULES[self.distance][0]
-        )
+        metric = locate(self.cities.select(XY).to_numpy(), RULES[self.distance][0])
         stops = np.arange(len(self.cities))
         matrix = np.empty((len(stops), len(stops)), np.int32)
         for stop in stops:
-            matrix[stop] = space.between(np.full_like(stops, stop), stops)
+            matrix[stop] = metric.between(np.full_like(stops, stop), stops)
         return matrix
 
 
@@ -92,7 +90,7 @@ def sixteen_bit(matrix: np.ndarray) -> np.ndarray:
 
 
 def lkh(matrix: np.ndarray) -> Callable[[], list[int]]:
-    # LKH multiplies distances by 100 in 32-bit integers.
+    # LKH has no threads. It multiplies distances by 100 in 32-bit integers.
     rows = (matrix // (1 + matrix.max() // 10**7)).tolist()
     return lambda: elkai.DistanceMatrix(rows).solve_tsp(runs=1)
 
@@ -121,13 +119,13 @@ def quality(name: str, verb: Verb, most: float, seeds: int, with_lkh: bool) -> R
 
 
 def equal_time(name: str, seconds: float) -> Race:
-    """Give fast-tsp the same time, and its matrix for free. The shorter tour wins."""
+    """Give fast-tsp the same time, every core, and its matrix for free."""
     problem = load(name)
     matrix = sixteen_bit(problem.matrix())
 
     def note(tour: pl.DataFrame, _: Mapping[str, Any]) -> str:
         began = time.perf_counter()
-        rows = fast_tsp.find_tour(matrix, seconds)
+        rows = fast_tsp.find_tour(matrix, seconds, max_threads=os.cpu_count())
         took, ours, theirs = (
             time.perf_counter() - began,
             *map(problem.gap, (tour, rows)),

@@ -6,20 +6,25 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
-from tidyverbs.core.arrays import frozen
-from tidyverbs.core.progress import Progress
-from tidyverbs.routes.assignment import discount
-from tidyverbs.routes.distances import EUCLIDEAN, MATRIX, Space, legs_in_order, locate
-from tidyverbs.routes.effort import Effort
-from tidyverbs.routes.graph import Cycle
-from tidyverbs.routes.greedy import greedy_order
-from tidyverbs.routes.kicks import ENDLESS, REPAIR
-from tidyverbs.routes.lin_kernighan import descend
-from tidyverbs.routes.nearest import QUADRANTS, plant
-from tidyverbs.routes.stops import RULES
-from tidyverbs.routes.tolls import set_tolls
-from tidyverbs.routes.tour import new_tour
-from tidyverbs.routes.trip import Trip
+from tidyverbs.core.kernels.arrays import readonly
+from tidyverbs.routes.engine.chained_lk import REPAIR
+from tidyverbs.routes.engine.greedy import greedy_order
+from tidyverbs.routes.engine.instance import Instance
+from tidyverbs.routes.engine.spec import RULES
+from tidyverbs.routes.engine.symmetric import SymmetricTsp
+from tidyverbs.routes.kernels.held_karp import set_penalties
+from tidyverbs.routes.kernels.hungarian import reduce_costs
+from tidyverbs.routes.kernels.kdtree import QUADRANTS, build_kdtree
+from tidyverbs.routes.kernels.kicks import ENDLESS
+from tidyverbs.routes.kernels.lin_kernighan import descend
+from tidyverbs.routes.kernels.metric import (
+    EUCLIDEAN,
+    MATRIX,
+    Metric,
+    legs_in_order,
+    locate,
+)
+from tidyverbs.routes.kernels.tour import new_tour
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 17, 300])
@@ -32,15 +37,15 @@ def test_the_tree_finds_the_nearest_points_among_many_ties(count, quadrant):
         squares[(offsets[..., :2] * quadrant <= 0).any(axis=2)] = np.inf
     squares = np.pad(squares, ((0, 0), (0, 3)), constant_values=np.inf)
 
-    found = plant(points).nearest(points, 3, quadrant)
+    found = build_kdtree(points).nearest(points, 3, quadrant)
 
     ours = np.take_along_axis(squares, found, axis=1)
     np.testing.assert_array_equal(ours, np.sort(squares)[:, :3])
 
 
 def test_the_greedy_path_takes_the_shortest_links_first():
-    space = locate(np.array([[7.0], [0], [100], [3], [101], [1], [15]]), EUCLIDEAN)
-    assert space.legs(greedy_order(space), closed=False).sum() == 101
+    metric = locate(np.array([[7.0], [0], [100], [3], [101], [1], [15]]), EUCLIDEAN)
+    assert metric.legs(greedy_order(metric), closed=False).sum() == 101
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
@@ -49,25 +54,27 @@ def test_a_descent_changes_the_length_by_exactly_what_it_says(symmetric, ends):
     rng = np.random.default_rng(0)
     for size in range(7, 60):
         matrix = rng.integers(0, 50, (size, size)).astype(float)
-        trip = Trip(Space(frozen(matrix + symmetric * matrix.T), MATRIX), *ends)
-        cycle, before = Cycle(trip), trip.pinned(rng.permutation(size))
-        tour = new_tour(cycle.encode(before))
+        instance = Instance(
+            Metric(readonly(matrix + symmetric * matrix.T), MATRIX), *ends
+        )
+        tsp, before = SymmetricTsp(instance), instance.pinned(rng.permutation(size))
+        tour = new_tour(tsp.encode(before))
 
-        change = descend(cycle.graph, tour, REPAIR, 0.0, ENDLESS)
+        change = descend(tsp.graph, tour, REPAIR, 0.0, ENDLESS)
 
-        after = cycle.decode(tour.order)
+        after = tsp.decode(tour.order)
         assert sorted(after) == list(range(size))
-        assert trip.length(after) == trip.length(before) + change
-        assert (tour.place == np.argsort(tour.order)).all()
+        assert instance.length(after) == instance.length(before) + change
+        assert (tour.position == np.argsort(tour.order)).all()
 
 
 @pytest.mark.parametrize("values", [2, 10, 10_000])
-def test_a_discount_makes_the_best_assignment_free_and_changes_no_ranking(values):
+def test_reduced_costs_make_the_best_assignment_free_and_change_no_ranking(values):
     rng = np.random.default_rng(values)
     for size in range(6, 60):
         before = rng.integers(values, size=(size, size)).astype(float)
         np.fill_diagonal(before, np.inf)
-        discount(after := before.copy())
+        reduce_costs(after := before.copy())
 
         assert after.min() == after[linear_sum_assignment(before)].sum() == 0
         tours = [rng.permutation(size) for _ in range(5)]
@@ -84,25 +91,27 @@ def test_the_legs_reported_are_the_very_ones_that_a_search_measures(name):
 
 
 @pytest.mark.parametrize("ends", [(True,), (False,), (False, 2, 5)])
-def test_tolls_make_the_spanning_tree_like_a_tour_and_count_in_no_length(ends):
+def test_penalties_make_the_spanning_tree_like_a_tour_and_count_in_no_length(ends):
     points = np.random.default_rng(0).random((300, 2))
-    trip = Trip(locate(points, EUCLIDEAN), *ends)
-    cycle, before = Cycle(trip), trip.pinned(np.arange(300))
-    set_tolls(cycle.graph, Effort(None, None, Progress(None, 1)))
+    instance = Instance(locate(points, EUCLIDEAN), *ends)
+    tsp, before = SymmetricTsp(instance), instance.pinned(np.arange(300))
+    set_penalties(tsp.graph, lambda: True)
 
-    def leaves(tolls):
-        tree = minimum_spanning_tree(cdist(points, points) + tolls + tolls[:, None] + 1)
+    def leaves(penalties):
+        tree = minimum_spanning_tree(
+            cdist(points, points) + penalties + penalties[:, None] + 1
+        )
         return (np.bincount(np.ravel(tree.nonzero())) == 1).sum()
 
-    assert leaves(cycle.graph.tolls[:300]) < 0.7 * leaves(np.zeros(300))
-    tour = new_tour(cycle.encode(before))
-    change = descend(cycle.graph, tour, REPAIR, 0.0, ENDLESS)
-    after = cycle.decode(tour.order)
-    assert trip.length(after) == pytest.approx(trip.length(before) + change)
+    assert leaves(tsp.graph.penalties[:300]) < 0.7 * leaves(np.zeros(300))
+    tour = new_tour(tsp.encode(before))
+    change = descend(tsp.graph, tour, REPAIR, 0.0, ENDLESS)
+    after = tsp.decode(tour.order)
+    assert instance.length(after) == pytest.approx(instance.length(before) + change)
 
 
 def test_a_lattice_keeps_its_ties():
     points = 0.1 * np.indices((12, 12)).reshape(2, -1).T
-    graph = Cycle(Trip(locate(points, EUCLIDEAN), closed=True)).graph
-    set_tolls(graph, Effort(None, None, Progress(None, 1)))
-    assert not graph.tolls.reshape(12, 12)[1:-1].any()
+    graph = SymmetricTsp(Instance(locate(points, EUCLIDEAN), closed=True)).graph
+    set_penalties(graph, lambda: True)
+    assert not graph.penalties.reshape(12, 12)[1:-1].any()

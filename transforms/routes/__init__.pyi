@@ -1,9 +1,9 @@
+from .legs import with_legs as with_legs
 from .plots import plot_tour as plot_tour
+from .searches import bee_colony_tour as bee_colony_tour
+from .searches import improve_tour as improve_tour
+from .searches import shortest_tour as shortest_tour
+from .searches import som_tour as som_tour
 from .tour_files import read_tour as read_tour
 from .tour_files import write_tour as write_tour
 from .tsplib import read_tsplib as read_tsplib
-from .verbs import bee_colony_tour as bee_colony_tour
-from .verbs import improve_tour as improve_tour
-from .verbs import shortest_tour as shortest_tour
-from .verbs import som_tour as som_tour
-from .verbs import with_legs as with_legs

@@ -3,12 +3,12 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from tidyverbs.core.arrays import Floats, Ints
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, read
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.plots import color, figure, plain, scene_text
-from tidyverbs.routes.distances import MATRIX, degrees
-from tidyverbs.routes.stops import Distance, Stops
+from tidyverbs.routes.engine.spec import Distance, RouteSpec
+from tidyverbs.routes.kernels.metric import MATRIX, degrees
 
 WEBGL_STOPS = 20_000
 """Past this many stops, a browser draws SVG too slowly."""
@@ -42,9 +42,9 @@ def plot_tour(
     labels = [] if label is None else [check.column("label", label)]
     words = [name for name in labels if not check.schema[name].is_numeric()]
     coords = check.numeric("coords", coords, taken={"label": words})
-    stops = Stops(check, coords, distance, closed)
-    data = read(check.guarded(frame), [*stops.names, *labels])
-    points, picture = _canvas(stops, np.column_stack(stops.columns(data)))
+    spec = RouteSpec(check, coords, distance, closed)
+    data = read(check.guarded(frame), [*spec.names, *labels])
+    points, picture = _canvas(spec, np.column_stack(spec.columns(data)))
     count = len(points)
     texts = np.array([plain(text) for name in labels for text in data[name]])
 
@@ -59,22 +59,22 @@ def plot_tour(
 
     size = float(np.clip(60 / np.sqrt(count + 1), 1.5, 7))
     line = {"color": color(0), "width": max(size / 4, 0.8)}
-    route = np.append(visits, visits[:1]) if stops.closed else visits
+    route = np.append(visits, visits[:1]) if spec.closed else visits
     draw("tour", route, mode="lines+markers", line=line, marker={"size": size})
     draw("start", visits[:1], mode="markers", marker={"size": 11, "color": color(2)})
-    if not stops.closed:
+    if not spec.closed:
         draw("end", visits[-1:], mode="markers", marker={"size": 11, "color": color(1)})
 
-    length = stops.legs(data).sum()
-    shown = format(length, ",.0f" if length >= 1e5 else ",.6g") + " km" * stops.on_globe
+    length = spec.legs(data).sum()
+    shown = format(length, ",.0f" if length >= 1e5 else ",.6g") + " km" * spec.on_globe
     return picture.update_layout(title=f"{count:,} stops, length {shown}")
 
 
-def _canvas(stops: Stops, values: Floats) -> tuple[Floats, go.Figure]:
+def _canvas(spec: RouteSpec, values: Floats) -> tuple[Floats, go.Figure]:
     """Place the stops on the page, and make the axes to suit."""
-    names = stops.names
-    if stops.rule == MATRIX:
-        angles = 2 * np.pi * values[:, 0] / len(stops.matrix)
+    names = spec.names
+    if spec.rule == MATRIX:
+        angles = 2 * np.pi * values[:, 0] / len(spec.matrix)
         picture = figure().update_xaxes(visible=False)
         picture.update_yaxes(visible=False, scaleanchor="x")
         return np.column_stack([np.sin(angles), np.cos(angles)]), picture
@@ -86,8 +86,8 @@ def _canvas(stops: Stops, values: Floats) -> tuple[Floats, go.Figure]:
         scene = {f"{axis}axis": {"title": {"text": scene_text(n)}} for axis, n in axes}
         return values, figure().update_layout(scene=scene, scene_aspectmode="data")
     stretch = 1.0
-    if stops.on_globe and len(values):
-        latitudes, longitudes = degrees(values, stops.rule).T
+    if spec.on_globe and len(values):
+        latitudes, longitudes = degrees(values, spec.rule).T
         eastwards = longitudes % 360  # keeps together a tour across the date line
         if np.ptp(eastwards) < np.ptp(longitudes) - 1e-9:
             longitudes = eastwards

@@ -10,8 +10,13 @@ import numpy as np
 import polars as pl
 
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.core.frames import AnyFrame, Frame, collected, like, read
-from tidyverbs.routes.tsplib_text import Document, File, Numbers, checked_path
+from tidyverbs.core.frames import AnyFrame, Frame, collected, match_laziness, read
+from tidyverbs.routes.engine.tsplib_text import (
+    File,
+    Numbers,
+    TsplibDocument,
+    checked_path,
+)
 
 SECTION = "TOUR_SECTION"
 
@@ -40,7 +45,7 @@ def read_tour(
     ...     tv.read_tour(path, cities)["town"].to_list()
     ['Ayr', 'Cork', 'Bath']
     """
-    document = Document(Checks("read_tour"), path)
+    document = TsplibDocument(Checks("read_tour"), path)
     numbers = _visits(document)
     tour = document.cities(numbers)
     if "DIMENSION" in document.entries:
@@ -88,20 +93,15 @@ def write_tour(frame: Frame, path: File, *, city: Columns = "city") -> Frame:
     if rows.is_empty():
         raise check.error("`frame` has no rows, and a tour needs a city.")
     title = " ".join(path.name.removesuffix(".gz").split())
-    head: list[str] = [
-        f"NAME : {title}",
-        "TYPE : TOUR",
-        f"DIMENSION : {len(rows)}",
-        SECTION,
-    ]
+    head = f"NAME : {title}\nTYPE : TOUR\nDIMENSION : {len(rows)}\n{SECTION}"
     body = _city_numbers(check, rows, name).cast(pl.String).str.join("\n").item()
-    text = "\n".join([*head, body, "-1", "EOF\n"]).encode(errors="replace")
+    text = "\n".join([head, body, "-1", "EOF\n"]).encode(errors="replace")
     packed = path.suffix.lower() == ".gz"
     _replace(path.resolve(), gzip.compress(text, mtime=0) if packed else text)
-    return like(frame, rows)
+    return match_laziness(frame, rows)
 
 
-def _visits(document: Document) -> Numbers:
+def _visits(document: TsplibDocument) -> Numbers:
     """Give the cities of a file's one tour, without the marks that end it."""
     if "TYPE" in document.entries:
         document.choice("TYPE", ["TOUR"])

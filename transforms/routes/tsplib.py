@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats
 from tidyverbs.core.checks import Checks
-from tidyverbs.routes.stops import TSPLIB_RULES
-from tidyverbs.routes.tsplib_text import Document, File, Numbers
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.routes.engine.spec import TSPLIB_RULES
+from tidyverbs.routes.engine.tsplib_text import File, Numbers, TsplibDocument
 
 NODES, DISPLAY = "NODE_COORD_SECTION", "DISPLAY_DATA_SECTION"
 WEIGHTS = "EDGE_WEIGHT_SECTION"
@@ -50,7 +50,7 @@ def read_tsplib(path: File) -> tuple[pl.DataFrame, str | Floats]:
     >>> cities.pipe(tv.with_legs, ["x", "y"], distance=distance)["leg"].to_list()
     [3.0, 13.0, 14.0]
     """
-    document = Document(Checks("read_tsplib"), path)
+    document = TsplibDocument(Checks("read_tsplib"), path)
     if "TYPE" in document.entries:
         document.choice("TYPE", ["TSP", "ATSP"])
     size = document.dimension()
@@ -72,7 +72,7 @@ def read_tsplib(path: File) -> tuple[pl.DataFrame, str | Floats]:
     return cities.sort("city").insert_column(1, pl.Series("index", range(size))), matrix
 
 
-def _points(document: Document, key: str, size: int, axes: int) -> pl.DataFrame:
+def _points(document: TsplibDocument, key: str, size: int, axes: int) -> pl.DataFrame:
     values, lines, last_line = document.numbers(key)
     rows, widths = np.unique(lines, return_counts=True)
     if (bad := widths != axes + 1).any():
@@ -88,7 +88,7 @@ def _points(document: Document, key: str, size: int, axes: int) -> pl.DataFrame:
     return pl.DataFrame({"city": document.cities(numbers)} | coordinates)
 
 
-def _matrix(document: Document, size: int) -> Floats:
+def _matrix(document: TsplibDocument, size: int) -> Floats:
     layout = document.choice("EDGE_WEIGHT_FORMAT", LAYOUTS)
     full, diagonal = layout == "FULL_MATRIX", "DIAG" in layout
     count = size * size if full else size * (size + (1 if diagonal else -1)) // 2

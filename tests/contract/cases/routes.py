@@ -21,7 +21,7 @@ def stops():
 
 CASES = [
     # Like the searches, it refreshes `leg` where others would refuse a taken name.
-    Case("with_legs", stops, does="reorders", **XY),
+    Case("with_legs", stops, does="reorders", depends_on=("order",), **XY),
     Case("shortest_tour", stops, kwargs={"steps": 20}, **XY, **SEARCH),
     Case(
         "shortest_tour",
@@ -30,9 +30,17 @@ CASES = [
         {"distance": MATRIX, "closed": False, "steps": 20},
         numbers=("city",),
         variant="matrix",
+        depends_on=("units",),
         **SEARCH,
     ),
-    Case("improve_tour", stops, kwargs={"steps": 20}, **XY, **SEARCH),
+    Case(
+        "improve_tour",
+        stops,
+        kwargs={"steps": 20},
+        depends_on=("order",),
+        **XY,
+        **SEARCH,
+    ),
     Case("bee_colony_tour", stops, kwargs={"steps": 3}, **XY, **SEARCH),
     Case("som_tour", stops, kwargs={"steps": 10}, **XY, **SEARCH),
     Case(
@@ -46,6 +54,7 @@ CASES = [
         does="filters",
         collects=True,
         numbers=("city",),
+        depends_on=("units",),
     ),
 ]
 NOT_VERBS = ["read_tour", "read_tsplib"]

@@ -1,18 +1,19 @@
-"""What a search is asked for: the stops, and how the route begins and ends."""
+"""A problem instance: the stops, and how the route begins and ends."""
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.arrays import Ints
-from tidyverbs.routes.distances import Space
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.routes.engine.matrices import searchable, submatrix, unitless
+from tidyverbs.routes.kernels.metric import EUCLIDEAN, FLOAT32, Metric
 
 
-class Trip(NamedTuple):
+class Instance(NamedTuple):
     """A round trip through distinct places, or a path whose ends may be fixed."""
 
-    space: Space
+    metric: Metric
     closed: bool
     start: int | None = None
     end: int | None = None
@@ -20,15 +21,15 @@ class Trip(NamedTuple):
     @property
     def size(self) -> int:
         """Count the stops."""
-        return len(self.space.table)
+        return len(self.metric.table)
 
     def length(self, order: Ints) -> float:
         """Measure a route."""
-        return float(self.space.legs(order, self.closed).sum())
+        return float(self.metric.legs(order, self.closed).sum())
 
     def is_shorter(self, order: Ints, other: Ints) -> bool:
         """Tell whether one route is shorter than another by more than rounding."""
-        legs = np.array([self.space.legs(o, self.closed) for o in (order, other)])
+        legs = np.array([self.metric.legs(o, self.closed) for o in (order, other)])
         # Legs that both have cancel exactly, be they huge or infinite.
         lengths, which = np.unique(legs, return_inverse=True)
         extra = np.bincount(which.ravel(), np.repeat([1.0, -1.0], legs.shape[1]))
@@ -37,11 +38,32 @@ class Trip(NamedTuple):
         scaled = lengths[extra != 0] / 2**32  # so that no sum overflows
         return bool(scaled @ extra[extra != 0] < -1e-12 * abs(scaled).sum())
 
-    def part(self, stops: Ints) -> "Trip":
+    def subset(self, stops: Ints) -> "Instance":
         """Keep these stops, numbered afresh. Fixed ends must be the first and last."""
+        table, rule = self.metric
+        table = (
+            table[stops] if self.metric.has_points else submatrix(table, stops, stops)
+        )
+        return self._of(table, rule)
+
+    def normalized(self, stops: Ints) -> "Instance":
+        """Do as `subset`, and give distances that are alike in any unit.
+
+        Euclidean ones are rounded to Float32. Their sums are then exact, so that no
+        rounding error decides between equal tours.
+        """
+        table, rule = self.metric
+        if not self.metric.has_points:
+            return self._of(searchable(submatrix(table, stops, stops)), rule)
+        if rule != EUCLIDEAN:
+            return self.subset(stops)
+        median = np.sort(table[stops], axis=0)[len(stops) // 2]
+        return self._of(unitless(table[stops] - median), FLOAT32)
+
+    def _of(self, table: Floats, rule: int) -> "Instance":
         start = None if self.start is None else 0
-        end = None if self.end is None else len(stops) - 1
-        return Trip(self.space.subset(stops), self.closed, start, end)
+        end = None if self.end is None else len(table) - 1
+        return Instance(Metric(readonly(table), rule), self.closed, start, end)
 
     def pinned(self, order: Ints) -> Ints:
         """Move the fixed ends to the ends of a route."""
@@ -54,22 +76,22 @@ class Trip(NamedTuple):
     def opened(self, cycle: Ints) -> Ints:
         """Make a route of a round trip, by cutting it at a fixed end."""
         if self.start is not None:
-            cycle = turned(cycle, self.start)
+            cycle = rotated(cycle, self.start)
         elif self.end is not None:
-            cycle = turned(cycle, self.end)
+            cycle = rotated(cycle, self.end)
         return self.pinned(cycle)
 
-    def best_of_all(self) -> Ints:
-        """Measure every route through a handful of stops, and give the shortest."""
+    def brute_force(self) -> Ints:
+        """Measure every route through a few stops, and give the shortest."""
         orders = np.array(list(itertools.permutations(range(self.size))))
         for column, stop in ((0, 0 if self.closed else self.start), (-1, self.end)):
             if stop is not None:
                 orders = orders[orders[:, column] == stop]
-        legs = self.space.between(orders.ravel(), np.roll(orders, -1, axis=1).ravel())
+        legs = self.metric.between(orders.ravel(), np.roll(orders, -1, axis=1).ravel())
         counted = legs.reshape(orders.shape)[:, : None if self.closed else -1]
         return np.asarray(orders[counted.sum(axis=1).argmin()])
 
 
-def turned(cycle: Ints, first: int) -> Ints:
+def rotated(cycle: Ints, first: int) -> Ints:
     """Begin a cycle at this stop."""
     return np.roll(cycle, -int(np.argmax(cycle == first)))

@@ -2,37 +2,48 @@
 
 A move cuts the edge (t1, t2), links t2 to a neighbour t3, cuts (t3, t4), links t4 to a
 neighbour t5, cuts (t5, t6) and closes with (t6, t1). That covers 2-opt, Or-opt and the
-exchange of two stretches. If no such exchange shortens the tour, the most promising one
+exchange of two segments. If no such exchange shortens the tour, the most promising one
 is made anyway and its closing edge is cut in turn, for as long as the edges cut
-outweigh the edges linked. Tolls count in that, and cancel once the tour is closed.
+outweigh those added. Penalties count in that, and cancel in a closed tour.
 """
 
 import math
 from typing import NamedTuple
 
-from tidyverbs.core.kernels import bare_kernel, inlined, inner
-from tidyverbs.routes.distances import DIRECTED, distance
-from tidyverbs.routes.graph import Graph
-from tidyverbs.routes.tour import (
-    LOG_SIZE,
-    LOGGED,
+from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
+from tidyverbs.routes.kernels.metric import DIRECTED, Metric, distance
+from tidyverbs.routes.kernels.tour import (
     MAX_DEPTH,
-    WAITING,
+    MAX_LOGGED,
     Tour,
-    ahead,
-    beside,
+    adjacent,
     dequeue,
+    direction_to,
     enqueue,
+    offset,
     reverse_path,
     undo,
-    way_to,
 )
 
 NOISE = 1e-10
 """A gain below this share of the edges cut may be only rounding, and is none."""
 
 
-class Limits(NamedTuple):
+class CandidateGraph(NamedTuple):
+    """A symmetric problem, and the edges that a move may add."""
+
+    metric: Metric
+    fixed_edge: Ints
+    """The node from which each may never be cut, or -1."""
+    near: Ints
+    """Each node's candidates, by rising distance plus penalty."""
+    costs: Floats
+    """The distances to those."""
+    penalties: Floats
+
+
+class MoveLimits(NamedTuple):
     """How far a move may go."""
 
     depth: int
@@ -42,23 +53,26 @@ class Limits(NamedTuple):
     to gain. Reversals take time in proportion, and most trials are undone."""
 
 
-@bare_kernel
+@no_alloc_kernel
 def descend(
-    graph: Graph, tour: Tour, limits: Limits, change: float, nodes: int
+    graph: CandidateGraph, tour: Tour, limits: MoveLimits, change: float, nodes: int
 ) -> float:
-    """Improve around up to `nodes` waiting nodes, and add the effect to `change`.
+    """Improve around up to `nodes` active nodes, and add the effect to `change`.
 
     While `change` is not negative, everything stays in the log and can be undone.
     """
     for _ in range(nodes):
-        if not tour.counts[WAITING]:
+        if not tour.work.waiting:
             break
         t1 = dequeue(tour)
         if change < 0:
-            tour.counts[LOGGED] = 0
+            tour.work.logged = 0
         for way in range(-1, 2, 2):
-            t2 = beside(tour, t1, way)
-            if graph.mate[t1] != t2 and tour.counts[LOGGED] < LOG_SIZE - 3 * MAX_DEPTH:
+            t2 = adjacent(tour, t1, way)
+            if (
+                graph.fixed_edge[t1] != t2
+                and tour.work.logged < MAX_LOGGED - 3 * MAX_DEPTH
+            ):
                 gain = _move(graph, tour, limits, t1, t2)
                 change -= gain
                 if gain:
@@ -66,11 +80,13 @@ def descend(
     return change
 
 
-@inner
-def _move(graph: Graph, tour: Tour, limits: Limits, t1: int, t2: int) -> float:
+@single_use
+def _move(
+    graph: CandidateGraph, tour: Tour, limits: MoveLimits, t1: int, t2: int
+) -> float:
     """Make a chain of exchanges that starts by cutting (t1, t2), if one gains."""
-    logged = tour.counts[LOGGED]
-    credit = cut = distance(graph.space, t1, t2)
+    logged = tour.work.logged
+    credit = cut = distance(graph.metric, t1, t2)
     for level in range(limits.depth):
         credit, cut, gain = _choose(graph, tour, limits, level, t1, t2, credit, cut)
         if not credit:
@@ -80,58 +96,58 @@ def _move(graph: Graph, tour: Tour, limits: Limits, t1: int, t2: int) -> float:
             enqueue(tour, t1)
             for done in range(level + 1):
                 for i in range(5):
-                    enqueue(tour, tour.chain[done, i])
+                    enqueue(tour, tour.work.exchanges[done, i])
             return gain
     undo(tour, logged)
     return 0.0
 
 
-@inlined
+@single_use
 def _choose(
-    graph: Graph,
+    graph: CandidateGraph,
     tour: Tour,
-    limits: Limits,
+    limits: MoveLimits,
     level: int,
     t1: int,
     t2: int,
     credit: float,
     cut: float,
 ) -> tuple[float, float, float]:
-    """Note in the chain the first exchange that gains, or else the most promising.
+    """Record the first exchange that gains, or else the most promising.
 
     `cut` is the length cut so far, and `credit` that less the length linked. Gives
     both after the exchange, and the gain, if any. No credit means no exchange.
     """
-    space, mate, near, costs, tolls = graph
-    way = way_to(tour, t1, t2)
-    size, toll = len(tour.order), tolls[t1]
-    promise, best, best_cut = -math.inf, 0.0, 0.0
-    # A trial by way of a free end looks promising from anywhere, and seldom closes.
-    stops = size if space.rule == DIRECTED else len(space.table)
+    metric, fixed_edge, near, costs, penalties = graph
+    way = direction_to(tour, t1, t2)
+    size, penalty = len(tour.order), penalties[t1]
+    best_score, best, best_cut = -math.inf, 0.0, 0.0
+    # A dummy node is at distance 0 from all, so trials through it are not pursued.
+    stops = size if metric.rule == DIRECTED else len(metric.table)
     for i in range(near.shape[1]):
         t3, g1 = near[t2, i], credit - costs[t2, i]
-        if g1 + toll <= tolls[t3]:
+        if g1 + penalty <= penalties[t3]:
             break
-        at3 = ahead(tour, t2, t3, way)
+        at3 = offset(tour, t2, t3, way)
         if at3 == 1 or t3 == t1:
             continue
         for side4 in range(-1, 2, 2):
-            t4 = beside(tour, t3, side4 * way)
-            if mate[t3] == t4:
+            t4 = adjacent(tour, t3, side4 * way)
+            if fixed_edge[t3] == t4:
                 continue
-            d34 = distance(space, t3, t4)
+            d34 = distance(metric, t3, t4)
             g2 = g1 + d34
             if side4 < 0:
-                gain = g2 - distance(space, t4, t1)
+                gain = g2 - distance(metric, t4, t1)
                 if gain > NOISE * (cut + d34):
-                    _note(tour, level, t2, t3, t4, t4, t4)
+                    _record(tour, level, t2, t3, t4, t4, t4)
                     return g2, cut, gain
             for j in range(near.shape[1]):
                 t5, g3 = near[t4, j], g2 - costs[t4, j]
-                if g3 + toll <= tolls[t5]:
+                if g3 + penalty <= penalties[t5]:
                     break
-                at5 = ahead(tour, t2, t5, way)
-                if abs(at5 - at3 - side4) == 1 or t5 == t1:  # beside t4 already
+                at5 = offset(tour, t2, t5, way)
+                if abs(at5 - at3 - side4) == 1 or t5 == t1:  # adjacent t4 already
                     continue
                 # Cutting after t3 leaves a loop from t2 to t3, which may be opened on
                 # either side of t5. Cutting before it leaves a path, and no choice.
@@ -139,62 +155,68 @@ def _choose(
                 for side6 in range(-1, 2, 2):
                     if not (inside if side4 > 0 else inside == (side6 > 0)):
                         continue
-                    t6 = beside(tour, t5, side6 * way)
-                    if mate[t5] == t6 or t6 == t1:
+                    t6 = adjacent(tour, t5, side6 * way)
+                    if fixed_edge[t5] == t6 or t6 == t1:
                         continue
-                    d56 = distance(space, t5, t6)
+                    d56 = distance(metric, t5, t6)
                     g4 = g3 + d56
-                    cheapest = costs[t6, 0] + tolls[near[t6, 0]]
-                    if g4 + toll <= cheapest and t6 < stops:  # a dead end
+                    cheapest = costs[t6, 0] + penalties[near[t6, 0]]
+                    if g4 + penalty <= cheapest and t6 < stops:  # no edge can follow
                         continue
-                    gain = g4 - distance(space, t6, t1)
+                    gain = g4 - distance(metric, t6, t1)
                     if gain > NOISE * (cut + d34 + d56):
-                        _note(tour, level, t2, t3, t4, t5, t6)
+                        _record(tour, level, t2, t3, t4, t5, t6)
                         return g4, cut, gain
                     if (
-                        g4 + tolls[t6] > promise
+                        g4 + penalties[t6] > best_score
                         and level + 1 < limits.depth
                         and max(t3, t5) < stops
                         and min(at3, size - at3) + min(at5, size - at5) < limits.reach
-                        and not _linked(tour, level, t3, t4)
-                        and not _linked(tour, level, t5, t6)
+                        and not _was_added(tour, level, t3, t4)
+                        and not _was_added(tour, level, t5, t6)
                     ):
-                        promise, best, best_cut = g4 + tolls[t6], g4, cut + d34 + d56
-                        _note(tour, level, t2, t3, t4, t5, t6)
+                        best_score, best, best_cut = (
+                            g4 + penalties[t6],
+                            g4,
+                            cut + d34 + d56,
+                        )
+                        _record(tour, level, t2, t3, t4, t5, t6)
     return best, best_cut, 0.0
 
 
 @inlined
-def _note(tour: Tour, level: int, t2: int, t3: int, t4: int, t5: int, t6: int) -> None:
-    row = tour.chain[level]
+def _record(
+    tour: Tour, level: int, t2: int, t3: int, t4: int, t5: int, t6: int
+) -> None:
+    row = tour.work.exchanges[level]
     row[0], row[1], row[2], row[3], row[4] = t2, t3, t4, t5, t6
 
 
 @inlined
-def _linked(tour: Tour, level: int, a: int, b: int) -> bool:
+def _was_added(tour: Tour, level: int, a: int, b: int) -> bool:
     """Tell whether this move has added the edge, which it then may not cut."""
     for done in range(level):
         for i in range(0, 4, 2):
-            c, d = tour.chain[done, i], tour.chain[done, i + 1]
+            c, d = tour.work.exchanges[done, i], tour.work.exchanges[done, i + 1]
             if (a == c and b == d) or (a == d and b == c):
                 return True
     return False
 
 
-@inlined
+@single_use
 def _exchange(tour: Tour, level: int, t1: int) -> int:
-    """Make the exchange noted at `level`, and give the node that closes to t1."""
-    row = tour.chain[level]
+    """Make the exchange recorded at `level`, and give the node that closes to t1."""
+    row = tour.work.exchanges[level]
     t2, t3, t4, t5, t6 = row[0], row[1], row[2], row[3], row[4]
-    way = way_to(tour, t1, t2)
-    if beside(tour, t3, way) != t4:  # one 2-opt exchange, or two
+    way = direction_to(tour, t1, t2)
+    if adjacent(tour, t3, way) != t4:  # one 2-opt exchange, or two
         reverse_path(tour, t1, t2, t4)
         reverse_path(tour, t1, t4, t6)
-    elif beside(tour, t5, way) == t6:  # two stretches change places
+    elif adjacent(tour, t5, way) == t6:  # two segments change places
         reverse_path(tour, t1, t2, t5)
         reverse_path(tour, t2, t6, t3)
         reverse_path(tour, t1, t5, t6)
-    else:  # two stretches each turn round
+    else:  # two segments are each reversed
         reverse_path(tour, t1, t2, t6)
         reverse_path(tour, t2, t5, t3)
     return int(t6)

@@ -1,4 +1,4 @@
-"""How long a search goes on: for a number of steps, or by the clock."""
+"""A search's budget: a number of steps, a time limit, or both."""
 
 import copy
 import math
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tidyverbs.core.progress import Progress
 
 
-class Effort:
+class TourBudget:
     """The budget of one search. Its clock starts when it is made."""
 
     def __init__(
@@ -23,14 +23,14 @@ class Effort:
             return self._steps
         return default if self._seconds == math.inf else math.inf
 
-    def aside(self, steps: int) -> "Effort":
-        """Allow a side task some steps, on the same clock and with no progress bar."""
-        side = copy.copy(self)
-        side._steps, side._progress = steps, Progress(None, 1)
-        return side
+    def quiet(self) -> "TourBudget":
+        """Give a subtask the same clock, and no progress bar."""
+        part = copy.copy(self)
+        part._progress = Progress(None, 1)
+        return part
 
-    def most(self, share: float) -> "Effort":
-        """Allow all the steps, but only this share of the time limit."""
+    def until(self, share: float) -> "TourBudget":
+        """Allow only this share of the time limit."""
         part = copy.copy(self)
         part._seconds *= share
         return part

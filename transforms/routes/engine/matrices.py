@@ -7,10 +7,10 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.arrays import matrix as as_matrix
 from tidyverbs.core.checks import Checks, FrameChecks
 from tidyverbs.core.frames import read
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.threads import in_blocks
 
 BAND = 256
@@ -52,7 +52,7 @@ def checked_matrix(check: Checks, distance: object) -> Floats:
             f"`distance` has no value from {row} to {column}. "
             "Write `inf` where there is no way."
         )
-    return frozen(matrix.astype(np.float64, copy=False))
+    return readonly(matrix.astype(np.float64, copy=False))
 
 
 def submatrix(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
@@ -73,11 +73,9 @@ def is_symmetric(matrix: Floats) -> bool:
 
 
 def searchable(matrix: Floats) -> Floats:
-    """Make a matrix finite and not negative, keeping the ranking of routes."""
-    stops = np.arange(len(matrix))
-    matrix = submatrix(matrix, stops, stops)
+    """Make a matrix finite and not negative, in place. Routes keep their ranking."""
     np.fill_diagonal(matrix, 0)
-    _tame(matrix)
+    _clamp_big_m(matrix)
     matrix -= matrix.min()
     return unitless(matrix)
 
@@ -91,20 +89,20 @@ def unitless(values: Floats) -> Floats:
     bits = values.view(np.int64)
     bits += 1 << 12
     bits &= -1 << 13
-    return frozen(values)
+    return readonly(values)
 
 
-def _tame(matrix: Floats) -> None:
-    """Shrink the values that forbid or force a leg, until sums can hold the others.
+def _clamp_big_m(matrix: Floats) -> None:
+    """Shrink the "big M" values that forbid or force a leg, so sums keep the others.
 
-    Infinity, or a huge number of either sign, would drown the other distances. One such
-    leg need only outweigh a whole route of those, which may hold the like in turn.
+    Infinity, or a huge number of either sign, would round the other distances away.
+    It need only outweigh a whole route of those, among which may be a lesser big M.
     """
     top, route = _largest(matrix), 2 * len(matrix)
     high, low = matrix == top, matrix == -top
     matrix[high | low] = 0
     if top / route > _largest(matrix):
-        _tame(matrix)
+        _clamp_big_m(matrix)
         top = route * _largest(matrix) or 1.0
     matrix[high], matrix[low] = top, -top
     np.ldexp(matrix, -np.frexp(top)[1], out=matrix)  # exact, and now no sum overflows

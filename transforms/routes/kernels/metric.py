@@ -1,13 +1,12 @@
-"""The distance between two stops, under every rule."""
+"""The metric: the distance between two stops, under every rule."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
-from tidyverbs.core.kernels import bare_kernel, inlined
-from tidyverbs.routes.matrices import searchable, submatrix, unitless
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 
 FLOAT32, EUCLIDEAN, ROUNDED, CEILING, ATT, HAVERSINE, GEO, MATRIX, DIRECTED = range(9)
 
@@ -17,7 +16,7 @@ GEO_RADIUS, GEO_PI = 6378.388, 3.141592
 """The constants of TSPLIB's rule, on which its published optima depend."""
 
 
-class Space(NamedTuple):
+class Metric(NamedTuple):
     """Stops, numbered from 0, and the rule for the distance between them."""
 
     table: Floats
@@ -30,31 +29,10 @@ class Space(NamedTuple):
         """Tell coordinates from a matrix."""
         return self.rule < MATRIX
 
-    def subset(self, stops: Ints) -> "Space":
-        """Keep these stops, numbered afresh."""
-        if np.array_equal(stops, np.arange(len(self.table))):
-            return self
-        table = self.table
-        part = table[stops] if self.has_points else submatrix(table, stops, stops)
-        return Space(frozen(part), self.rule)
-
-    def normalized(self) -> "Space":
-        """Give the stops as a search sees them, which is alike in any unit.
-
-        Euclidean distances are rounded to Float32. Their sums are then exact, so that
-        no rounding error decides between equal tours.
-        """
-        if not self.has_points:
-            return Space(searchable(self.table), MATRIX)
-        if self.rule != EUCLIDEAN:
-            return self
-        median = np.sort(self.table, axis=0)[len(self.table) // 2]
-        return Space(unitless(self.table - median), FLOAT32)
-
     def between(self, origins: Ints, targets: Ints) -> Floats:
         """Measure from each origin to its target."""
         lengths = np.empty(len(origins))
-        _measure(self, frozen(origins), frozen(targets), lengths)
+        _measure(self, readonly(origins), readonly(targets), lengths)
         return lengths
 
     def legs(self, order: Ints, closed: bool) -> Floats:
@@ -63,20 +41,20 @@ class Space(NamedTuple):
         return legs if closed else legs[:-1]
 
 
-def locate(coordinates: Floats, rule: int) -> Space:
-    """Make the space of stops with one to three coordinates."""
+def locate(coordinates: Floats, rule: int) -> Metric:
+    """Make the metric of stops with one to three coordinates."""
     points = np.zeros((len(coordinates), 3))
     for axis, column in enumerate(_cartesian(list(coordinates.T), rule)):
         points[:, axis] = column
-    return Space(frozen(points), rule)
+    return Metric(readonly(points), rule)
 
 
 def legs_in_order(columns: list[Floats], rule: int) -> Floats:
     """Measure from each stop to the next, and from the last to the first.
 
-    This gives what `Space.legs` does, without copying the columns into a table.
+    This gives what `Metric.legs` does, without copying the columns into a table.
     """
-    x, y, z, *_ = map(frozen, [*_cartesian(columns, rule), np.empty(0), np.empty(0)])
+    x, y, z, *_ = map(readonly, [*_cartesian(columns, rule), np.empty(0), np.empty(0)])
     legs = np.zeros(len(x))
     if len(legs) > 1:
         _measure_in_order(x, y, z, rule, legs)
@@ -101,9 +79,9 @@ def degrees(coordinates: Floats, rule: int) -> Floats:
 
 
 @inlined
-def distance(space: Space, a: int, b: int) -> float:
+def distance(metric: Metric, a: int, b: int) -> float:
     """Measure from `a` to `b`. A stop past the table's end is at 0 from all others."""
-    table, rule = space
+    table, rule = metric
     if rule == DIRECTED:  # node 2i arrives at stop i, and node 2i + 1 leaves it
         a, b = (a >> 1, b >> 1) if a & 1 else (b >> 1, a >> 1)
     if max(a, b) >= len(table) or a == b:
@@ -135,13 +113,13 @@ def _by_rule(square: float, rule: int) -> float:
     return EARTH_RADIUS * angle
 
 
-@bare_kernel
-def _measure(space: Space, origins: Ints, targets: Ints, lengths: Floats) -> None:
+@no_alloc_kernel
+def _measure(metric: Metric, origins: Ints, targets: Ints, lengths: Floats) -> None:
     for i in range(len(origins)):
-        lengths[i] = distance(space, origins[i], targets[i])
+        lengths[i] = distance(metric, origins[i], targets[i])
 
 
-@bare_kernel
+@no_alloc_kernel
 def _measure_in_order(x: Floats, y: Floats, z: Floats, rule: int, legs: Floats) -> None:
     for axis in (x, y, z):
         for i in range(len(axis) - 1):

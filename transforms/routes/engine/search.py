@@ -1,4 +1,4 @@
-"""What all searches share: from a frame to a trip, and from its route back to rows."""
+"""What all searches share: from a frame to an instance, and from its route to rows."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -7,31 +7,34 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
-from tidyverbs.core.frames import Frame, collected, like, read
+from tidyverbs.core.frames import Frame, collected, match_laziness, read
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.progress import Progress
-from tidyverbs.routes.distances import EUCLIDEAN, MATRIX, Space, locate
-from tidyverbs.routes.effort import Effort
-from tidyverbs.routes.stops import Stops
-from tidyverbs.routes.trip import Trip, turned
+from tidyverbs.routes.engine.budget import TourBudget
+from tidyverbs.routes.engine.instance import Instance, rotated
+from tidyverbs.routes.engine.spec import RouteSpec
+from tidyverbs.routes.kernels.metric import EUCLIDEAN, MATRIX, Metric, locate
 
 Row: TypeAlias = int | pl.Expr
 """A row's number, or a condition that holds in that row alone."""
 
-Solver: TypeAlias = Callable[[Trip, Effort, np.random.Generator], Ints]
+Solver: TypeAlias = Callable[[Instance, TourBudget, np.random.Generator], Ints]
 
-HANDFUL = 6
+MAX_BRUTE_FORCE = 6
 """Up to this many places, every route is measured."""
 MAX_STOPS = 1_000_000
 MAX_MATRIX_STOPS = 10_000
 
 
-class Search:
+class TourSearch:
     """The checked arguments of one search."""
+
+    improves = False
+    """Whether it starts from the rows' order, and keeps that unless it can beat it."""
 
     def __init__(
         self,
-        stops: Stops,
+        spec: RouteSpec,
         start: Row | None,
         end: Row | None,
         steps: int | None,
@@ -39,7 +42,7 @@ class Search:
         time_limit: float | None,
         name: str | None,
     ) -> None:
-        self.stops, check = stops, stops.check
+        self.spec, check = spec, spec.check
         self.check, self.ends = check, {"start": start, "end": end}
         for arg, row in self.ends.items():
             if isinstance(row, bool) or not isinstance(row, Integral | pl.Expr | None):
@@ -52,79 +55,67 @@ class Search:
         self.time_limit = (
             None if time_limit is None else check.positive("time_limit", time_limit)
         )
-        self.name = stops.leg_name(name)
+        self.name = spec.leg_name(name)
 
-    def run(
-        self,
-        frame: Frame,
-        solve: Solver,
-        *,
-        most: int = MAX_STOPS,
-        improves: bool = False,
-    ) -> Frame:
-        """Put the rows in the order that `solve` finds, and measure their legs.
-
-        With `improves`, the present order stays unless the new one is shorter.
-        """
+    def run(self, frame: Frame, solve: Solver, limit: int = MAX_STOPS) -> Frame:
+        """Put the rows in the order that `solve` finds, and measure their legs."""
         rows = collected(self.check.guarded(frame))
-        self._limit(len(rows), most)
-        data = read(rows, self.stops.names)
-        space, order = self.stops.space(data), np.arange(len(rows))
+        self._limit(len(rows), limit)
+        columns = self.spec.columns(read(rows, self.spec.names))
+        metric, order = self.spec.metric_of(columns), np.arange(len(rows))
         start, end = self._fixed_ends(rows)
         if len(rows) > 1:
             # A round trip with one end fixed is any round trip, begun at the right row.
-            asked = Trip(space, self.stops.closed and None in (start, end), start, end)
+            asked = Instance(
+                metric, self.spec.closed and None in (start, end), start, end
+            )
             present = asked.opened(order) if asked.closed else asked.pinned(order)
-            columns = self.stops.columns(data)
-            order = self._solve(asked, columns, present, solve, improves)
-            if improves and not asked.is_shorter(order, present):
+            order = self._solve(asked, columns, present, solve)
+            if self.improves and not asked.is_shorter(order, present):
                 order = present
         tour = rows[order]
-        legs = self.stops.legs(read(tour, self.stops.names))
-        return like(frame, tour.with_columns(legs.alias(self.name)))
+        legs = self.spec.legs(read(tour, self.spec.names))
+        return match_laziness(frame, tour.with_columns(legs.alias(self.name)))
 
     def _solve(
-        self,
-        asked: Trip,
-        columns: list[Floats],
-        present: Ints,
-        solve: Solver,
-        improves: bool,
+        self, asked: Instance, columns: list[Floats], present: Ints, solve: Solver
     ) -> Ints:
         """Search among the distinct places, sorted so that row order does not matter.
 
         Rows at one place would be each other's only neighbours, so they go as one.
-        With `improves`, the places keep their present order.
         """
-        trip = Trip(asked.space, closed=True) if asked.closed else asked
-        role = np.zeros(trip.size)  # a path's fixed end is a place of its own
-        role[0], role[-1] = -(trip.start is not None), trip.end is not None
+        instance = Instance(asked.metric, closed=True) if asked.closed else asked
+        role = np.zeros(instance.size)  # a path's fixed end is a place of its own
+        role[0], role[-1] = -(instance.start is not None), instance.end is not None
         keys = np.array([*(column[present] for column in columns), role])
         ranks = np.lexsort(keys)
         is_first = np.append(True, np.diff(keys[:, ranks]).any(axis=0))
         firsts = ranks[is_first]
-        places = np.sort(firsts) if improves else firsts
-        trip = trip.part(present[places])
-        trip = trip._replace(space=trip.space.normalized())
-        route = trip.best_of_all() if trip.size <= HANDFUL else self._spend(trip, solve)
+        places = np.sort(firsts) if self.improves else firsts
+        instance = instance.normalized(present[places])
+        route = (
+            instance.brute_force()
+            if instance.size <= MAX_BRUTE_FORCE
+            else self._search(instance, solve)
+        )
         visit = np.empty_like(ranks)
         visit[places[route]] = np.arange(len(route))
         visit[ranks] = visit[firsts][is_first.cumsum() - 1]
         order = present[np.argsort(visit, kind="stable")]
-        return asked.opened(turned(order, 0)) if asked.closed else order
+        return asked.opened(rotated(order, 0)) if asked.closed else order
 
-    def _spend(self, trip: Trip, solve: Solver) -> Ints:
+    def _search(self, instance: Instance, solve: Solver) -> Ints:
         if self.time_limit:  # compile first, or a first call would have no time left
-            _rehearse(solve, trip.space.has_points)
+            _warm_up(solve, instance.metric.has_points)
         with Progress(self.check.verb, 1) as progress:
-            effort = Effort(self.steps, self.time_limit, progress)
-            return solve(trip, effort, np.random.default_rng(self.seed))
+            budget = TourBudget(self.steps, self.time_limit, progress)
+            return solve(instance, budget, np.random.default_rng(self.seed))
 
-    def _limit(self, count: int, most: int) -> None:
-        matrix = self.stops.rule == MATRIX and most > MAX_MATRIX_STOPS
-        if count > (most := MAX_MATRIX_STOPS if matrix else most):
+    def _limit(self, count: int, max_stops: int) -> None:
+        matrix = self.spec.rule == MATRIX and max_stops > MAX_MATRIX_STOPS
+        if count > (max_stops := MAX_MATRIX_STOPS if matrix else max_stops):
             raise self.check.error(
-                f"`frame` has {count:,} rows, and the limit is {most:,}"
+                f"`frame` has {count:,} rows, and the limit is {max_stops:,}"
                 + " with a matrix" * matrix
                 + f". `shortest_tour` takes {MAX_STOPS:,} with coordinates."
             )
@@ -133,7 +124,7 @@ class Search:
         start, end = (self._row(rows, arg, row) for arg, row in self.ends.items())
         if start is None or start != end:
             return start, end
-        if not self.stops.closed and len(rows) > 1:
+        if not self.spec.closed and len(rows) > 1:
             raise self.check.error(
                 f"`start` and `end` are both row {start}. "
                 "Pass `closed=True` for a round trip."
@@ -163,9 +154,9 @@ class Search:
         return int(found.item())
 
 
-def _rehearse(solve: Solver, has_points: bool) -> None:
-    """Solve a tiny problem of the same kind."""
+def _warm_up(solve: Solver, has_points: bool) -> None:
+    """Compile, by solving a tiny problem of the same kind."""
     rng = np.random.default_rng(0)
-    table = frozen(rng.random((2 * HANDFUL, 2 * HANDFUL)))
-    space = locate(table[:, :2], EUCLIDEAN) if has_points else Space(table, MATRIX)
-    solve(Trip(space, closed=True), Effort(1, None, Progress(None, 1)), rng)
+    table = readonly(rng.random((2 * MAX_BRUTE_FORCE, 2 * MAX_BRUTE_FORCE)))
+    metric = locate(table[:, :2], EUCLIDEAN) if has_points else Metric(table, MATRIX)
+    solve(Instance(metric, closed=True), TourBudget(1, None, Progress(None, 1)), rng)

@@ -1,4 +1,4 @@
-"""A k-d tree that finds the nearest points, all round or within one quadrant.
+"""A k-d tree that finds the nearest points, in any direction or within one quadrant.
 
 SciPy's tree has no search by quadrant, which is what links one cluster to the next.
 """
@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
-from tidyverbs.core.kernels import bare_kernel, inlined, inner, variable
-from tidyverbs.core.threads import in_blocks
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel, non_literal
 
 LEAF = 8
 QUADRANTS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """Points in nested halves. The root is node 1; node i holds 2i and 2i + 1."""
 
     points: Floats
@@ -37,29 +36,21 @@ class Tree(NamedTuple):
         found = np.full((len(queries), count), -1)
         squares = np.full(found.shape, np.inf)
         stack = np.empty(64, np.int64)
-        _search(self, frozen(queries), *quadrant, found, squares, stack)
+        _search(self, readonly(queries), *quadrant, found, squares, stack)
         return found
 
-    def all_nearest(self, queries: Floats, count: int) -> Ints:
-        """Do as `nearest` for any number of queries, on all threads."""
-        return np.vstack(
-            in_blocks(
-                lambda a, b: self.nearest(queries[a:b], count), len(queries), 2048
-            )
-        )
 
-
-def plant(points: Floats) -> Tree:
+def build_kdtree(points: Floats) -> KdTree:
     """Build the tree of one or more points with three coordinates."""
     nodes = 2 << ((len(points) - 1) // LEAF).bit_length()
     spans = np.full((nodes, 2), (0, len(points)))
-    tree = Tree(points.copy(), np.arange(len(points)), spans, np.empty((nodes, 2, 3)))
+    tree = KdTree(points.copy(), np.arange(len(points)), spans, np.empty((nodes, 2, 3)))
     _split(tree)
     return tree
 
 
-@bare_kernel
-def _split(tree: Tree) -> None:
+@no_alloc_kernel
+def _split(tree: KdTree) -> None:
     points, _, spans, boxes = tree
     for node in range(1, len(spans)):
         start, stop = spans[node, 0], spans[node, 1]
@@ -73,14 +64,14 @@ def _split(tree: Tree) -> None:
                 widest, width = axis, high - low
         if 2 * node < len(spans):
             middle = (start + stop) // 2
-            _select(tree, start, middle, stop - 1, variable(widest))
+            _select(tree, start, middle, stop - 1, non_literal(widest))
             spans[2 * node, 0], spans[2 * node, 1] = start, middle
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
 
 
 @inner
-def _select(tree: Tree, low: int, middle: int, high: int, axis: int) -> None:
-    """Move the smaller points to before `middle`, by Hoare's selection."""
+def _select(tree: KdTree, low: int, middle: int, high: int, axis: int) -> None:
+    """Move the smaller points to before `middle`, by quickselect."""
     points, ids = tree.points, tree.ids
     while low < high:
         # A scattered pivot keeps this linear for points that rise and then fall.
@@ -118,9 +109,9 @@ def _outside(x: float, y: float, east: int, north: int) -> bool:
     return east != 0 and (east * x <= 0 or north * y <= 0)
 
 
-@bare_kernel
+@no_alloc_kernel
 def _search(
-    tree: Tree,
+    tree: KdTree,
     queries: Floats,
     east: int,
     north: int,

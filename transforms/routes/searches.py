@@ -1,59 +1,17 @@
-"""The verbs that measure a tour and search for a short one."""
+"""Searches for a short tour: chained Lin-Kernighan, a bee colony and a Kohonen map."""
 
 import functools
 
-import polars as pl
-
 from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import Frame, add_columns
-from tidyverbs.routes.bees import NEIGHBORHOODS, colony_order
-from tidyverbs.routes.search import Row, Search
-from tidyverbs.routes.shortest import improved_order, shortest_order
-from tidyverbs.routes.som import som_order
-from tidyverbs.routes.stops import Distance, Stops
+from tidyverbs.core.frames import Frame
+from tidyverbs.routes.engine.bee_colony import colony_order
+from tidyverbs.routes.engine.chained_lk import improved_order, shortest_order
+from tidyverbs.routes.engine.search import Row, TourSearch
+from tidyverbs.routes.engine.som import som_order
+from tidyverbs.routes.engine.spec import Distance, RouteSpec
+from tidyverbs.routes.kernels.bee_colony import NEIGHBORHOODS
 
 MAX_COLONY_STOPS, MAX_BEES, MAX_NEURONS = 10_000, 1_000, 10
-
-
-def with_legs(
-    frame: Frame,
-    coords: Columns,
-    *,
-    distance: Distance = "euclidean",
-    closed: bool = True,
-    name: str | None = None,
-) -> Frame:
-    """Add `leg`, the distance from each row to the next.
-
-    Its sum is the tour's length. Rows keep their order, and a lazy frame stays lazy.
-
-    Parameters
-    ----------
-    coords
-        One to three columns of coordinates. With a matrix, one column of 0-based
-        indices into it, each at most once.
-    distance
-        `"euclidean"`; `"haversine"`, for `[latitude, longitude]` in degrees, giving
-        kilometres; a TSPLIB rule (`"EUC_2D"`, `"EUC_3D"`, `"CEIL_2D"`, `"ATT"`,
-        `"GEO"`); or a square matrix, in which `[i][j]` is the way from `i` to `j`.
-    closed
-        Whether the last row leads back to the first. If not, its `leg` is null.
-    name
-        The new column. By default `leg`, which refreshes a Float64 column of that name.
-
-    Examples
-    --------
-    >>> stops = pl.DataFrame({"x": [0, 3, 3], "y": [0, 0, 4]})
-    >>> stops.pipe(tv.with_legs, ["x", "y"])["leg"].to_list()
-    [3.0, 4.0, 5.0]
-    """
-    stops = Stops(FrameChecks("with_legs", frame), coords, distance, closed)
-    return add_columns(
-        stops.check.guarded(frame),
-        stops.names,
-        lambda data: [stops.legs(data)],
-        {stops.leg_name(name): pl.Float64},
-    )
 
 
 def shortest_tour(
@@ -99,8 +57,8 @@ def shortest_tour(
     >>> path["id"].to_list()
     ['A', 'B', 'C', 'D']
     """
-    stops = Stops(FrameChecks("shortest_tour", frame), coords, distance, closed)
-    search = Search(stops, start, end, steps, seed, time_limit, name)
+    spec = RouteSpec(FrameChecks("shortest_tour", frame), coords, distance, closed)
+    search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     return search.run(frame, shortest_order)
 
 
@@ -140,9 +98,10 @@ def improve_tour(
     >>> crossed.pipe(tv.improve_tour, ["x", "y"])["leg"].sum()
     14.0
     """
-    stops = Stops(FrameChecks("improve_tour", frame), coords, distance, closed)
-    search = Search(stops, start, end, steps, seed, time_limit, name)
-    return search.run(frame, improved_order, improves=True)
+    spec = RouteSpec(FrameChecks("improve_tour", frame), coords, distance, closed)
+    search = TourSearch(spec, start, end, steps, seed, time_limit, name)
+    search.improves = True
+    return search.run(frame, improved_order)
 
 
 def bee_colony_tour(
@@ -181,7 +140,7 @@ def bee_colony_tour(
     accept_worse
         The chance that a worker takes a path that is no shorter than its own.
     neighborhood
-        `"bridge"` reorders three stretches of the path and mends the joins by 3-opt.
+        `"bridge"` reorders three segments of the path and mends the joins by 3-opt.
         `"swap"` exchanges two adjacent stops, and suits only the smallest problems.
     steps
         The turns that each bee takes. The default grows with the number of stops.
@@ -196,18 +155,18 @@ def bee_colony_tour(
     19.0
     """
     check = FrameChecks("bee_colony_tour", frame)
-    stops = Stops(check, coords, distance, closed)
-    search = Search(stops, start, end, steps, seed, time_limit, name)
+    spec = RouteSpec(check, coords, distance, closed)
+    search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     bees = check.integer("bees", bees, 1, MAX_BEES)
     neighborhood = check.choice("neighborhood", neighborhood, NEIGHBORHOODS)
     solve = functools.partial(
         colony_order,
-        bees=bees,
-        workers=max(round(bees * check.number("workers", workers, 0, 1)), 1),
-        accept_worse=check.number("accept_worse", accept_worse, 0, 1),
-        neighborhood=NEIGHBORHOODS[neighborhood],
+        bees,
+        max(round(bees * check.number("workers", workers, 0, 1)), 1),
+        check.number("accept_worse", accept_worse, 0, 1),
+        NEIGHBORHOODS[neighborhood],
     )
-    return search.run(frame, solve, most=MAX_COLONY_STOPS)
+    return search.run(frame, solve, MAX_COLONY_STOPS)
 
 
 def som_tour(
@@ -257,12 +216,12 @@ def som_tour(
             "`distance` must name a rule, since neurons move among coordinates. "
             "For a matrix, use `shortest_tour` or `bee_colony_tour`."
         )
-    stops = Stops(check, coords, distance, closed)
-    search = Search(stops, start, end, steps, seed, time_limit, name)
+    spec = RouteSpec(check, coords, distance, closed)
+    search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     check.positive("learning_rate", learning_rate)
     solve = functools.partial(
         som_order,
-        neurons=check.integer("neurons", neurons, 1, MAX_NEURONS),
-        learning_rate=check.number("learning_rate", learning_rate, 0, 1),
+        check.integer("neurons", neurons, 1, MAX_NEURONS),
+        check.number("learning_rate", learning_rate, 0, 1),
     )
     return search.run(frame, solve)

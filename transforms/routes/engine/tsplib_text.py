@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats, Ints
 from tidyverbs.core.checks import Checks, quoted
+from tidyverbs.core.kernels.arrays import Floats, Ints
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -53,7 +53,7 @@ def checked_path(check: Checks, path: File) -> Path:
     return Path(path).expanduser()
 
 
-class Document:
+class TsplibDocument:
     """A file's entries by keyword, and errors that give the line."""
 
     def __init__(self, check: Checks, path: File) -> None:

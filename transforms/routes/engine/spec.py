@@ -1,4 +1,4 @@
-"""The arguments that every verb of this family shares, and the stops they describe."""
+"""The checked arguments that all route verbs share, and the stops they describe."""
 
 import re
 from collections.abc import Sequence
@@ -8,20 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Flags, Floats, finite_matrix, floats
+from tidyverbs.core.arrays import finite_matrix, floats
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
 from tidyverbs.core.frames import Data
-from tidyverbs.routes import distances
-from tidyverbs.routes.distances import (
-    GEO,
-    HAVERSINE,
-    MATRIX,
-    Space,
-    degrees,
-    legs_in_order,
-    locate,
-)
-from tidyverbs.routes.matrices import checked_matrix
+from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
+from tidyverbs.routes.engine.matrices import checked_matrix, submatrix
+from tidyverbs.routes.kernels import metric
+from tidyverbs.routes.kernels.metric import GEO, HAVERSINE, MATRIX, Metric
 
 Distance: TypeAlias = (
     str | NDArray[np.number] | Sequence[Sequence[float]] | pl.DataFrame
@@ -29,14 +22,14 @@ Distance: TypeAlias = (
 """The name of a rule, or a square matrix."""
 
 TSPLIB_RULES = {
-    "EUC_2D": (distances.ROUNDED, [2]),
-    "EUC_3D": (distances.ROUNDED, [3]),
-    "CEIL_2D": (distances.CEILING, [2]),
-    "ATT": (distances.ATT, [2]),
+    "EUC_2D": (metric.ROUNDED, [2]),
+    "EUC_3D": (metric.ROUNDED, [3]),
+    "CEIL_2D": (metric.CEILING, [2]),
+    "ATT": (metric.ATT, [2]),
     "GEO": (GEO, [2]),
 }
 RULES = {
-    "euclidean": (distances.EUCLIDEAN, [1, 2, 3]),
+    "euclidean": (metric.EUCLIDEAN, [1, 2, 3]),
     "haversine": (HAVERSINE, [2]),
 } | TSPLIB_RULES
 """Each rule's code, and the numbers of coordinates that it takes."""
@@ -47,7 +40,7 @@ MAX_COORDINATE = 1e100
 LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
-class Stops:
+class RouteSpec:
     """The checked `coords`, `distance` and `closed` of one call."""
 
     def __init__(
@@ -93,26 +86,26 @@ class Stops:
             limits = 90, 360
             wanted = "a latitude (-90 to 90) and then a longitude, in degrees"
         for name, column, limit in zip(self.names, columns, limits, strict=False):
-            values = degrees(column, self.rule)
+            values = metric.degrees(column, self.rule)
             if not -limit <= values.min(initial=0) <= values.max(initial=0) <= limit:
                 self._refuse(data, name, ~(abs(values) <= limit), wanted)
         return columns
 
-    def space(self, data: Data) -> Space:
-        """Give the space in which row i is stop i."""
-        columns = self.columns(data)
-        if self.rule == MATRIX:
-            return Space(self.matrix, MATRIX).subset(columns[0].astype(np.int64))
-        return locate(np.column_stack(columns), self.rule)
+    def metric_of(self, columns: list[Floats]) -> Metric:
+        """Give the metric in which row i is stop i."""
+        if self.rule != MATRIX:
+            return metric.locate(np.column_stack(columns), self.rule)
+        stops = columns[0].astype(np.int64)
+        return Metric(readonly(submatrix(self.matrix, stops, stops)), MATRIX)
 
     def legs(self, data: Data) -> pl.Series:
         """Measure from each row to the next. The end of an open path has no leg."""
         columns = self.columns(data)
         if self.rule == MATRIX:
             route = columns[0].astype(np.int64)
-            legs = pl.Series(Space(self.matrix, MATRIX).legs(route, closed=True))
+            legs = pl.Series(Metric(self.matrix, MATRIX).legs(route, closed=True))
         else:
-            legs = pl.Series(legs_in_order(columns, self.rule))
+            legs = pl.Series(metric.legs_in_order(columns, self.rule))
         return legs if self.closed else legs[:-1].append(legs.clear(min(len(legs), 1)))
 
     def _check_indices(self, data: Data, indices: Floats) -> None:

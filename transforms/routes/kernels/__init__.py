@@ -1,0 +1,1 @@
+"""Compiled code for tours: arrays in, arrays out."""
