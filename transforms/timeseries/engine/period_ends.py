@@ -9,11 +9,12 @@ import polars as pl
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.timeseries.engine.periods import BLOCK, period_of
+from tidyverbs.timeseries.engine.periods import BLOCK, cycle_ends, period_of
 from tidyverbs.timeseries.engine.rhythm import landmarks_of, next_days
 from tidyverbs.timeseries.kernels.periods import (
     LAST,
     NEVER,
+    bounds,
     count_days,
     find_last,
     look_up_flags,
@@ -23,14 +24,7 @@ from tidyverbs.timeseries.kernels.periods import (
 
 def calendar_ends(days: Codes, every: str) -> Flags:
     """Flag the days that the first of a period follows."""
-    ends = np.empty(len(days), np.bool_)
-
-    def flag(start: int, stop: int) -> None:
-        part = days[start:stop]
-        ends[start:stop] = period_of(part, every) != period_of(part + 1, every)
-
-    in_blocks(flag, len(days), BLOCK)
-    return ends
+    return _looked_up(days, 0, cycle_ends(every))
 
 
 def day_counts(days: Codes) -> tuple[Codes, Ints]:
@@ -50,14 +44,9 @@ def day_counts(days: Codes) -> tuple[Codes, Ints]:
 def flag_days(days: Codes, seen: Codes, chosen: Flags) -> Flags:
     """Spread a flag for each of the days `seen` to the rows of that day."""
     first, span = _range(seen)
-    table, flags = np.zeros(span, np.bool_), np.empty(len(days), np.bool_)
+    table = np.zeros(span, np.bool_)
     table[seen - first] = chosen
-    in_blocks(
-        lambda a, b: look_up_flags(days[a:b], first, table, flags[a:b]),
-        len(days),
-        BLOCK,
-    )
-    return flags
+    return _looked_up(days, first, table)
 
 
 @dataclass(frozen=True)
@@ -76,10 +65,11 @@ class ObservedRule:
         """
         if not len(days):
             return np.empty(0, np.bool_)
-        cells, cell_series = self._cells(days, series)
+        _, count = _range(series)
+        cells, cell_series = self._cells(days, series, count)
         last = _last_days(cells, len(cell_series), days)
         if self.keep_unfinished is not True:
-            landmarks = landmarks_of(days, series)
+            landmarks = landmarks_of(days, series, count)
             kept = self._keeps_final(landmarks, last if seen is None else seen)
             dropped = np.where(kept, NEVER, landmarks[:, LAST])
             last[last == dropped[cell_series]] = NEVER
@@ -92,8 +82,7 @@ class ObservedRule:
         """
         flags = replace(self, keep_unfinished=True).ends(days, series)
         if len(days) and self.keep_unfinished is not True:
-            landmarks = landmarks_of(days, series)
-            for landmark in landmarks.T:
+            for landmark in landmarks_of(days, series, _range(series)[1]).T:
                 rows = np.flatnonzero(days == landmark[series])
                 flags[rows[np.unique(series[rows], return_index=True)[1]]] = True
         return flags
@@ -109,11 +98,12 @@ class ObservedRule:
         kept |= flag_days(final, seen, left)
         return kept | (due <= seen[-1]) if self.keep_unfinished == "ended" else kept
 
-    def _cells(self, days: Codes, series: Codes) -> tuple[Codes, Codes]:
+    def _cells(self, days: Codes, series: Codes, count: int) -> tuple[Codes, Codes]:
         """Number the pairs of series and period. Give each row's, and its series."""
-        bounds = np.array([days.min(), days.max()])
-        first, span = _range(period_of(bounds, self.every))
-        count = int(series.max()) + 1
+        day, length = _range(days)
+        extremes = np.array([day, day + length - 1], np.int32)
+        first, last = period_of(extremes, self.every).tolist()
+        span = last - first + 1
         if count * span > min(len(series) + 10_000, 1 << 30):  # most would be empty
             periods = period_of(days, self.every)
             pairs = group_ids([pl.Series(series), pl.Series(periods)])
@@ -127,6 +117,16 @@ class ObservedRule:
 
         in_blocks(number, len(series), BLOCK)
         return readonly(cells), np.tile(np.arange(count, dtype=np.int32), span)
+
+
+def _looked_up(days: Codes, first: int, table: Flags) -> Flags:
+    flags = np.empty(len(days), np.bool_)
+    in_blocks(
+        lambda a, b: look_up_flags(days[a:b], first, table, flags[a:b]),
+        len(days),
+        BLOCK,
+    )
+    return flags
 
 
 def _last_days(cells: Codes, count: int, days: Codes) -> Codes:
@@ -148,7 +148,7 @@ def _matching(cells: Codes, days: Codes, last: Codes) -> Flags:
 
 def _range(numbers: Codes) -> tuple[int, int]:
     """Give the least number, and the length of a table that reaches the greatest."""
-    if not len(numbers):
-        return 0, 0
-    first = int(numbers.min())
-    return first, int(numbers.max()) - first + 1
+    numbers = readonly(numbers)
+    parts = in_blocks(lambda a, b: bounds(numbers[a:b]), len(numbers), 4 * BLOCK)
+    first = min((least for least, _ in parts), default=0)
+    return first, max((greatest for _, greatest in parts), default=-1) - first + 1

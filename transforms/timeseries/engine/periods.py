@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes, readonly
+from tidyverbs.core.kernels.arrays import Codes, Flags, readonly
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.timeseries.kernels.periods import look_up_periods
 
@@ -29,6 +29,13 @@ def _cycle(every: str) -> tuple[Codes, Codes]:
     lengths = np.diff(np.append(starts, _CYCLE_DAYS).clip(0))
     periods = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
     return readonly(periods), (starts[1:] - 1).astype(np.int32)
+
+
+@functools.cache
+def cycle_ends(every: str) -> Flags:
+    """Flag the days of one cycle that end a period."""
+    table, last_days = _cycle(every)
+    return np.isin(np.arange(len(table)), last_days)
 
 
 def period_of(days: Codes, every: str) -> Codes:

@@ -17,9 +17,9 @@ from tidyverbs.timeseries.kernels.periods import (
 )
 
 
-def landmarks_of(days: Codes, series: Codes) -> Codes:
+def landmarks_of(days: Codes, series: Codes, count: int) -> Codes:
     """List for each series the few days that tell its rhythm."""
-    landmarks = np.full((int(series.max()) + 1, FIRST + 1), NEVER, np.int32)
+    landmarks = np.full((count, FIRST + 1), NEVER, np.int32)
     landmarks[:, FIRST] = -NEVER
     for start in reversed(range(0, len(days), BLOCK)):
         rows = slice(start, start + BLOCK)

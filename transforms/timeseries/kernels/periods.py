@@ -29,6 +29,15 @@ def look_up_periods(days: Codes, table: Codes, per_cycle: int, periods: Codes) -
 
 
 @no_alloc_kernel
+def bounds(numbers: Codes) -> tuple[int, int]:
+    """Give the least and the greatest of some numbers, in one pass."""
+    least = greatest = numbers[0]
+    for row in range(len(numbers)):
+        least, greatest = min(least, numbers[row]), max(greatest, numbers[row])
+    return least, greatest
+
+
+@no_alloc_kernel
 def count_days(days: Codes, first: int, counts: Codes) -> None:
     """Make a histogram of days. A run of one day is added at once, which is quicker."""
     start = 0
@@ -41,9 +50,12 @@ def count_days(days: Codes, first: int, counts: Codes) -> None:
 
 @no_alloc_kernel
 def look_up_flags(days: Codes, first: int, table: Flags, flags: Flags) -> None:
-    """Do `flags[:] = table[days - first]`."""
+    """Do `flags[:] = table[(days - first) % len(table)]`."""
     for row in range(len(days)):
-        flags[row] = table[np.uint64(days[row] - first)]
+        index = days[row] - first
+        if np.uint64(index) >= np.uint64(len(table)):
+            index %= len(table)
+        flags[row] = table[np.uint64(index)]
 
 
 @no_alloc_kernel
