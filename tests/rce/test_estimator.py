@@ -148,7 +148,7 @@ def test_two_features_of_one_name_are_refused():
     [
         (lambda X: X[["b", "a"]], "same order"),
         (lambda X: X.assign(b=np.nan), "NaN"),
-        (lambda X: X.assign(b=np.inf), "infinity"),
+        (lambda X: X.assign(b=np.inf), "infinite"),
         (lambda X: X[:0], "0 sample"),
     ],
 )

@@ -8,7 +8,7 @@ import polars.selectors as cs
 import pytest
 
 import tidyverbs as tv
-from tidyverbs.rce.classify import Model
+from tidyverbs.rce.engine.index import PrototypeIndex
 
 SHAPES = {
     "normal": lambda x, rng: x,
@@ -144,6 +144,6 @@ def test_pruning_is_about_as_small_as_a_plain_greedy_cover():
 def test_a_model_survives_pickling_and_serves_any_batches():
     points, labels = sample(500, 3, 3)
     frame, prototypes = pl.DataFrame(points * 1.1), learn(points, labels)
-    model = pickle.loads(pickle.dumps(Model(prototypes)))
+    model = pickle.loads(pickle.dumps(PrototypeIndex(prototypes)))
     batches = pl.concat(model.classify(part) for part in frame.iter_slices(77))
     assert batches.equals(frame.pipe(tv.rce_classify, prototypes))

@@ -5,7 +5,7 @@ import pytest
 import tidyverbs as tv
 import tidyverbs.spark as tvs
 from tests.spark.tables import assert_same, panel, to_spark
-from tidyverbs.rce.classify import Model
+from tidyverbs.rce.engine.index import PrototypeIndex
 
 pytestmark = pytest.mark.spark
 
@@ -41,11 +41,11 @@ def test_a_worker_builds_the_index_once_for_all_its_tasks(spark, monkeypatch, tm
             return exec, (note, {})
 
     def witnessed(prototypes):
-        model = Model(prototypes)
+        model = PrototypeIndex(prototypes)
         model.witness = Witness()
         return model
 
-    monkeypatch.setattr("tidyverbs.spark.predictions.Model", witnessed)
+    monkeypatch.setattr("tidyverbs.spark.predictions.PrototypeIndex", witnessed)
     prototypes = labelled().pipe(tv.with_lambda_radii, ["y", "x"], label="label")
     rows = to_spark(spark, panel(), partitions=16)
     assert len(rows.transform(tvs.rce_classify, prototypes).collect()) == 600

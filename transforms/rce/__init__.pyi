@@ -4,6 +4,6 @@ from .estimator import reject_scorer as reject_scorer
 from .grid import feature_grid as feature_grid
 from .plots import plot_footprints as plot_footprints
 from .plots import plot_regions as plot_regions
-from .prototypes import prune_prototypes as prune_prototypes
-from .prototypes import with_lambda_radii as with_lambda_radii
+from .prune import prune_prototypes as prune_prototypes
+from .radii import with_lambda_radii as with_lambda_radii
 from .scores import rce_scores as rce_scores

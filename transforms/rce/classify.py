@@ -1,17 +1,8 @@
 """Classify rows by the footprints that they lie in."""
 
-import numpy as np
-import polars as pl
-
-from tidyverbs.core.arrays import matrix
 from tidyverbs.core.checks import FrameChecks
-from tidyverbs.core.frames import AnyFrame, Data, Frame, add_columns
-from tidyverbs.rce.footprints import RULES, Footprints
-from tidyverbs.rce.prototypes import read_prototypes
-from tidyverbs.rce.search.hits import UNDECIDED
-
-STATUS = pl.Enum(["identified", *UNDECIDED])
-_SETTABLE = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8, pl.Float64)
+from tidyverbs.core.frames import AnyFrame, Frame
+from tidyverbs.rce.engine.index import PrototypeIndex
 
 
 def rce_classify(
@@ -54,66 +45,4 @@ def rce_classify(
     └──────┴──────────┴─────────┴───────────┴────────────┘
     """
     FrameChecks("rce_classify", frame)  # before the work of building an index
-    return Model(prototypes).classify(frame, rule=rule, prefix=prefix)
-
-
-def hits_names(classes: pl.Series) -> list[str]:
-    """Name the column that counts each class's hits."""
-    return [f"hits_{label}" for label in classes]
-
-
-class Model:
-    """Prototypes with their index: built once, it classifies any number of batches.
-
-    It can be pickled, and shared by threads.
-    """
-
-    def __init__(self, prototypes: AnyFrame, verb: str = "rce_classify") -> None:
-        self.verb = verb
-        found = read_prototypes(verb, prototypes)
-        self.features, self.classes = found.features, found.classes
-        self.renamed = found.renamed
-        self.footprints = Footprints(found.centres, found.radii, found.codes, verb)
-
-    def classify(self, frame: Frame, *, rule: str = "vote", prefix: str = "") -> Frame:
-        """Do what `rce_classify` does."""
-        check = FrameChecks(self.verb, frame)
-        for new, old in self.renamed.items():
-            if new in check.schema:
-                raise check.error(
-                    f'"{old}" was renamed "{new}" in `prototypes`, but not in its '
-                    'column "prototype". Use `struct.rename_fields` on that too, or '
-                    f'drop "{new}" from `prototypes`.'
-                )
-        check.numeric("prototypes", self.features)
-        rule = check.choice("rule", rule, RULES)
-        defaults = [*hits_names(self.classes), "rce_class", "rce_status"]
-        types = [*[pl.Int32()] * len(self.classes), self.classes.dtype, STATUS]
-        return add_columns(
-            frame,
-            self.features,
-            lambda data: self._columns(data, rule),
-            dict(zip(check.new_names(prefix, defaults), types, strict=True)),
-            rowwise=True,
-        )
-
-    def _columns(self, data: Data, rule: str) -> list[pl.Series]:
-        points, count = matrix(data, self.features), len(self.classes)
-        hits, verdicts = self.footprints.decide(points, rule)
-        counts = [pl.Series(row) for row in hits]
-        places = pl.Series(verdicts.view(np.uint32))
-        # `set` and indexing act at once, where `scatter` and `gather` plan a query.
-        if verdicts.max(initial=0) == (missing := count + UNDECIDED.index("missing")):
-            nulls = places == missing
-            counts = [column.set(nulls, None) for column in counts]
-        statuses = pl.Series(["identified"] * count + [*UNDECIDED], dtype=STATUS)
-        return [*counts, self._labels(places), statuses[places]]
-
-    def _labels(self, places: pl.Series) -> pl.Series:
-        """Give each row's class, or null where it is undecided."""
-        count = len(self.classes)
-        if self.classes.dtype not in _SETTABLE:
-            return self.classes[places.set(places >= count, None)]
-        # To gather with no nulls, and set them afterwards, takes a third of the time.
-        table = self.classes[[*range(count), *[0] * len(UNDECIDED)]]
-        return table[places].set(places >= count, None)
+    return PrototypeIndex(prototypes).classify(frame, rule=rule, prefix=prefix)

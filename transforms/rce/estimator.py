@@ -7,19 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from tidyverbs.core.arrays import Floats
 from tidyverbs.core.checks import Checks, FrameChecks, quoted
+from tidyverbs.core.estimators import (
+    feature_matrix,
+    feature_names,
+    one_column,
+    require_complete,
+)
 from tidyverbs.core.frames import collected, spare_name
-from tidyverbs.rce.classify import Model
-from tidyverbs.rce.footprints import RULES
-from tidyverbs.rce.prototypes import add_prototypes, prune_prototypes
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.rce.engine.index import RULES, PrototypeIndex
+from tidyverbs.rce.engine.radii import add_prototypes
+from tidyverbs.rce.prune import prune_prototypes
 
 _NAME = "RCEClassifier"
 _ADDED = ("lambda", "prototype")
@@ -85,13 +90,14 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         prune = check.flag("prune", self.prune)
         name = getattr(y, "name", None)
         label = name if isinstance(name, str) and name else "y"
-        y = y if y is None else _whole_labels(check, y, label)
-        X, y = validate_data(self, _in_memory(X), y, dtype=np.float64)
+        X = feature_matrix(check, self, X, reset=True)
+        y = one_column(check, "y", y, len(X))
+        require_complete(check, label, y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         self._answers()
 
-        features = self._features()
+        features = feature_names(self)
         if label in features:
             label = spare_name(features)
         plain = self.classes_.tolist() if y.dtype == object else self.classes_
@@ -119,29 +125,25 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @prototypes_.setter
     def prototypes_(self, prototypes: pl.DataFrame) -> None:
-        model = Model(prototypes, _NAME)
-        if model.features != self._features():
+        model = PrototypeIndex(prototypes, _NAME)
+        if model.features != feature_names(self):
             raise Checks(_NAME).error(
-                f"`prototypes_` must have the features {quoted(self._features())}, "
+                f"`prototypes_` must have the features {quoted(feature_names(self))}, "
                 f"not {quoted(model.features)}."
             )
         if model.classes.to_list() != self.classes_.tolist():
             self.classes_ = model.classes.to_numpy()
-        self._footprints, self._prototypes = model.footprints, collected(prototypes)
-
-    def _features(self) -> list[str]:
-        default = [f"x{i}" for i in range(self.n_features_in_)]
-        return list(getattr(self, "feature_names_in_", default))
+        self._index, self._prototypes = model, collected(prototypes)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Give each row's class or, if it is undecided, any `reject_label`."""
         points = self._points(X)
         if self.reject_label is None:
-            places = self._footprints.choose(points).verdicts
+            places = self._index.choose(points).decisions
         else:
             rule = Checks(_NAME).choice("rule", self.rule, RULES)
-            verdicts = self._footprints.decide(points, rule).verdicts
-            places = np.minimum(verdicts, len(self.classes_))
+            decisions = self._index.decide(points, rule).decisions
+            places = np.minimum(decisions, len(self.classes_))
         return self._answers()[places]
 
     def predict_proba(self, X: Any) -> Floats:
@@ -151,7 +153,7 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         the one with the nearest footprint takes a double share.
         """
         points = self._points(X)
-        hits, chosen = self._footprints.choose(points)
+        hits, chosen = self._index.choose(points)
         shares = (hits == hits.max(axis=0)).astype(np.float64)
         tied = shares.sum(axis=0) > 1
         shares[chosen, np.arange(len(points))] = 2
@@ -161,16 +163,7 @@ class RCEClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _points(self, X: Any) -> Floats:
         check_is_fitted(self, "_prototypes")
-        names = list(getattr(self, "feature_names_in_", ()))
-        if names and hasattr(X, "iloc") and list(getattr(X, "columns", ())) == names:
-            # scikit-learn takes a millisecond to find nothing wrong with pandas.
-            values = X.to_numpy()
-            if values.dtype.kind in "fiu" and len(values) and np.isfinite(values).all():
-                return np.asarray(values, np.float64)
-        points: Floats = validate_data(
-            self, _in_memory(X), dtype=np.float64, reset=False
-        )
-        return points
+        return feature_matrix(Checks(_NAME), self, X, reset=False)
 
     def _answers(self) -> NDArray[Any]:
         """List the classes and then the reject label, in a type that holds them all."""
@@ -214,19 +207,3 @@ def _score_with_rejects(estimator: Any, X: Any, y: Any, *, cost: float) -> float
     answers = estimator.predict(X)
     rejected = ~np.isin(answers, estimator.classes_)
     return float(accuracy_score(y, answers) + (1 - cost) * rejected.mean())
-
-
-def _in_memory(X: Any) -> Any:
-    return X.collect() if isinstance(X, pl.LazyFrame) else X
-
-
-def _whole_labels(check: Checks, y: Any, name: str) -> NDArray[Any]:
-    """Refuse a missing label, which scikit-learn would meet as a failure to sort."""
-    labels: NDArray[Any] = column_or_1d(y, warn=True)
-    if labels.dtype == object:
-        missing = np.asarray(pa.array(labels, from_pandas=True).is_null())
-        if missing.any():
-            raise check.error(
-                f'the label "{name}" is missing in row {missing.argmax()}.'
-            )
-    return labels

@@ -9,12 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 from plotly.colors import hex_to_rgb
 
-from tidyverbs.core.arrays import Floats, matrix
+from tidyverbs.core.arrays import matrix
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
 from tidyverbs.core.frames import AnyFrame, read
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.plots import GREY, color, figure, plain, scene_text
-from tidyverbs.rce.classify import hits_names
-from tidyverbs.rce.prototypes import read_prototypes
+from tidyverbs.rce.engine.index import hits_names
+from tidyverbs.rce.engine.prototypes import read_prototypes
 
 MAX_ROWS = 5_000_000
 MAX_FOOTPRINTS = 20_000

@@ -7,7 +7,7 @@ import tidyverbs as tv
 from tidyverbs.core.checks import Checks, Columns
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
 from tidyverbs.networks.engine.weights_table import from_frame
-from tidyverbs.rce.classify import Model
+from tidyverbs.rce.engine.index import PrototypeIndex
 from tidyverbs.spark.source import Source
 
 
@@ -32,7 +32,7 @@ def rce_classify(
     Row(x=0.5, hits_bad=0, hits_ok=2, rce_class='ok', rce_status='identified')
     """
     source = Source("rce_classify", frame)
-    model = Model(_on_driver(source.check, "prototypes", prototypes))
+    model = PrototypeIndex(_on_driver(source.check, "prototypes", prototypes))
     outputs = _added(source, model.classify(source.empty, rule=rule, prefix=prefix))
     shared = source.session.sparkContext.broadcast(model)
 

@@ -1,44 +1,26 @@
-"""Put points in an order in which every aligned run of 32, 64, 128... is compact.
+"""k-d tree order, by quickselect: every aligned run of 32, 64... points is compact.
 
 Only speed depends on the order: boxes are drawn round whatever a run holds.
 """
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, Ints
-from tidyverbs.core.kernels import bare_kernel, inlined
-from tidyverbs.core.threads import in_blocks, thread_count
-from tidyverbs.rce.search.lanes import WIDTH
-from tidyverbs.rce.search.screen import Singles
+from tidyverbs.core.kernels.arrays import (
+    Codes,
+    Ints,
+)
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.rce.kernels.tiles import (
+    Singles,
+)
 
 _ROW = 2**32 - 1
 _SAMPLE = 16
-_MOST_AT_ONCE = 2**20
 
 
-def spatial_order(points: Singles, longest: int = 2**32) -> Ints:
-    """Halve the points again and again along their widest axis, as a k-d tree does.
-
-    Points stay within their own run of `longest`, a power of two.
-    """
-    count = len(points)
-    order, bits = np.arange(count), points.view(np.int32)
-    size = min(1 << (count - 1).bit_length(), longest)
-    while size > WIDTH:
-        # One level at a time, until there are short tasks for all threads.
-        enough = size <= min(max(count // thread_count(), 4096), _MOST_AT_ONCE)
-        stop = WIDTH if enough else size // 2
-
-        def halve(a: int, b: int, size: int = size, stop: int = stop) -> None:
-            _halve(points, bits, order[a:b], size, stop)
-
-        in_blocks(halve, count, size)
-        size = stop
-    return order
-
-
-@bare_kernel
-def _halve(points: Singles, bits: Codes, order: Ints, size: int, stop: int) -> None:
+@no_alloc_kernel
+def halve(points: Singles, bits: Codes, order: Ints, size: int, stop: int) -> None:
+    """Split runs of `size` at their widest axis's median, down to runs of `stop`."""
     while size > stop:
         for start in range(0, len(order) - size // 2, size):
             run = order[start : start + size]

@@ -1,9 +1,9 @@
-"""The distance that sets a radius and decides a hit."""
+"""Euclidean distance in Float64: it sets every radius and decides every hit."""
 
 import math
 
-from tidyverbs.core.arrays import Floats
-from tidyverbs.core.kernels import inlined
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.core.kernels.jit import inlined
 
 
 @inlined
@@ -20,4 +20,4 @@ def distance(a: Floats, i: int, b: Floats, j: int) -> float:
             total += step * step
         if unit != 1.0 or 1e-280 < total < math.inf:
             return math.sqrt(total) / unit
-        unit = 2.0**600 if total < 1.0 else 2.0**-600  # the squares left the range
+        unit = 2.0**600 if total < 1.0 else 2.0**-600  # underflow, or overflow

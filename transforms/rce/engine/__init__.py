@@ -1,0 +1,1 @@
+"""The steps between frames of prototypes and the kernels."""

@@ -1,0 +1,139 @@
+"""The stored format of prototypes: check a frame of them, and unpack it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tidyverbs.core.arrays import finite_matrix, floats
+from tidyverbs.core.checks import Checks, FrameChecks
+from tidyverbs.core.frames import AnyFrame, Data, read
+from tidyverbs.core.kernels.arrays import Codes, Floats
+from tidyverbs.core.labels import class_codes
+
+MAX_CLASSES = 10_000
+MAX_MAGNITUDE = 1e300
+STORED = ("lambda", "prototype")
+
+
+class Prototypes(NamedTuple):
+    """A frame of prototypes, checked and unpacked."""
+
+    features: list[str]
+    classes: pl.Series
+    """In sorted order: a code is a place in it."""
+    centres: Floats
+    radii: Floats
+    codes: Codes
+    renamed: dict[str, str]
+    """The columns that hold a feature under another name, each with that feature."""
+
+
+def read_prototypes(verb: str, prototypes: AnyFrame) -> Prototypes:
+    """Read prototypes that may have been filtered, edited or stored."""
+    check = check_prototypes(verb, prototypes)
+    data = read(prototypes, columns_to_read(check))
+    if data["lambda"].is_empty():
+        raise check.error("`prototypes` has no rows.")
+    return unpack(check, data)
+
+
+def check_prototypes(verb: str, prototypes: AnyFrame) -> FrameChecks:
+    check = FrameChecks(verb, prototypes, "prototypes")
+    check.made_by("with_lambda_radii", ["lambda", "prototype"])
+    check.numeric("prototypes", "lambda")
+    struct = check.schema["prototype"]
+    fields = struct.fields if isinstance(struct, pl.Struct) else []
+    if len(fields) < 2 or not all(field.dtype.is_numeric() for field in fields[:-1]):
+        raise check.type_error(
+            '"prototype" in `prototypes` must be a struct of numbers and then a label, '
+            f"not {struct}. Pass the result of `with_lambda_radii`."
+        )
+    check_label_type(check, "prototypes", fields[-1].name, fields[-1].dtype)
+    return check
+
+
+def columns_to_read(check: FrameChecks) -> list[str]:
+    """List the stored columns, their fields' twins, and any that may be one renamed."""
+    *features, label = check.schema["prototype"].to_schema()  # type: ignore[attr-defined]
+    lost = any(name not in check.schema for name in features)
+    wanted = {*STORED, *features, label}
+    return [
+        n for n, t in check.schema.items() if n in wanted or (lost and t.is_numeric())
+    ]
+
+
+def unpack(check: Checks, data: Data) -> Prototypes:
+    *features, label = names = data["prototype"].struct.fields
+    fields = read(data["prototype"].struct.unnest(), names)
+    radii = floats(data["lambda"])
+    if not (valid := np.isfinite(radii) & (radii >= 0)).all():
+        row = int(valid.argmin())
+        raise check.error(
+            '"lambda" in `prototypes` must be finite and at least 0, '
+            f"but is {data['lambda'][row]} in row {row}."
+        )
+    centres = checked_points(check, "prototypes", fields, features)
+    codes, classes = checked_codes(check, "prototypes", fields, label)
+    columns = {name: column for name, column in data.items() if name not in STORED}
+    for name in filter(columns.__contains__, names):
+        _refuse_half_edit(check, name, columns.pop(name), fields[name])
+    renamed = {
+        new: old
+        for old in features
+        if old not in data
+        for new, column in columns.items()
+        if np.array_equal(floats(column), floats(fields[old]))
+    }
+    return Prototypes(features, classes, centres, radii, codes, renamed)
+
+
+def _refuse_half_edit(
+    check: Checks, name: str, column: pl.Series, field: pl.Series
+) -> None:
+    """Refuse a column that differs from its field: either may be the edited one."""
+    if column.dtype == field.dtype:
+        differs = column.ne_missing(field)
+    elif column.dtype.is_nested() or column.dtype == pl.Object:
+        differs = field.is_not_null()
+    elif field.dtype.is_numeric() or field.dtype == pl.Boolean:
+        differs = pl.Series(
+            floats(column.cast(pl.Float64, strict=False)) != floats(field)
+        )
+    else:
+        differs = column.cast(pl.String).ne_missing(field.cast(pl.String))
+    if differs.any():
+        row = differs.arg_true()[0]
+        raise check.error(
+            f'in row {row} of `prototypes`, "{name}" is {column[row]!r} as a column '
+            f'but {field[row]!r} in "prototype". To use the column, add '
+            f'`.with_columns(pl.col("prototype").struct.with_fields("{name}"))`. '
+            "To use the field, drop the column."
+        )
+
+
+def check_label_type(check: Checks, arg: str, name: str, dtype: object) -> None:
+    if isinstance(dtype, pl.List | pl.Array | pl.Struct | pl.Object):
+        raise check.type_error(f'`{arg}` needs plain classes, but "{name}" is {dtype}.')
+
+
+def checked_points(check: Checks, arg: str, data: Data, names: list[str]) -> Floats:
+    points = finite_matrix(check, arg, data, names)
+    if max(points.max(), -points.min()) > MAX_MAGNITUDE:
+        name = names[np.abs(points).max(axis=0).argmax()]
+        raise check.error(
+            f'`{arg}` must be within ±{MAX_MAGNITUDE}, but "{name}" is not.'
+        )
+    return points
+
+
+def checked_codes(
+    check: Checks, arg: str, data: Data, name: str
+) -> tuple[Codes, pl.Series]:
+    codes, classes = class_codes(check, arg, data, name)
+    if len(classes) > MAX_CLASSES:
+        raise check.error(
+            f'`{arg}` may have at most {MAX_CLASSES:,} classes, but "{name}" has '
+            f"{len(classes):,}. Is it a measurement or an id?"
+        )
+    return codes, classes

@@ -1,0 +1,83 @@
+"""Greedy set cover: a few spheres that hold the centres that any of their class do."""
+
+from typing import NamedTuple
+
+from tidyverbs.core.kernels.arrays import (
+    Flags,
+    Ints,
+)
+from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.rce.kernels.bvh import BVH, MIXED
+from tidyverbs.rce.kernels.distance import distance
+from tidyverbs.rce.kernels.tiles import (
+    WIDTH,
+    box_squares,
+    load,
+    splat,
+    squares,
+)
+
+
+class Cover(NamedTuple):
+    """The state of a greedy cover, in the tree's order."""
+
+    gains: Ints
+    """How many centres each sphere would add, when that was last counted."""
+    chosen: Flags
+    uncovered: Ints
+    """For each node, a bit for each lane that leads to an uncovered centre."""
+    stack: Ints
+
+
+@no_alloc_kernel
+def sweep(tree: BVH, spheres: Ints, quota: int, cover: Cover) -> None:
+    """Choose, in turn, each of `spheres` that adds at least `quota` centres."""
+    gains, chosen, uncovered, stack = cover
+    for sphere in spheres:
+        for take in range(2):  # count, and then take it if that is enough
+            gains[sphere] = _gain(tree, sphere, take, uncovered, stack)
+            if gains[sphere] < quota:
+                break
+            chosen[sphere] = True
+
+
+@inlined
+def _gain(tree: BVH, sphere: int, take: int, uncovered: Ints, stack: Ints) -> int:
+    """Count the `uncovered` centres in a sphere, or with `take` mark them covered."""
+    centre, kind = tree.projected[sphere], splat(tree.labels[sphere >> 5, sphere & 31])
+    sure = splat(tree.inner[sphere >> 5, sphere & 31])
+    reach = splat(tree.outer[sphere >> 5, sphere & 31])
+    tight = splat(tree.tight[sphere])
+    stack[0], depth, gain = len(uncovered) - 1, 1, 0
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        labels = load(tree.labels, node)
+        near = uncovered[node] & ~((labels != kind) & (labels != splat(float(MIXED))))
+        if node < len(tree.inner):
+            square = squares(tree.lows, node, tree.projected, sphere)
+            held = near & (square < sure * sure)
+            doubtful = near & (square < reach * reach) & ~held
+            while doubtful:
+                lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
+                exact = distance(
+                    tree.centres, node * WIDTH + lane, tree.centres, sphere
+                )
+                held |= (exact < tree.radii[sphere]) << lane
+            if take:
+                uncovered[node] ^= held
+            else:
+                gain += popcount(held)
+            continue
+        near &= (
+            box_squares(tree.lows[node], tree.highs[node], centre, centre)
+            < tight * tight
+        )
+        while near:
+            lane, near = trailing_zeros(near), near & (near - 1)
+            if uncovered[tree.children[node] + lane]:
+                stack[depth], depth = tree.children[node] + lane, depth + 1
+            else:  # all covered below, so later traversals skip it
+                uncovered[node] ^= 1 << lane
+    return gain
