@@ -19,6 +19,7 @@ nav:
       - rce.md
       - selection.md
       - timeseries.md
+      - calendar.md
       - regression.md
       - routes.md
       - networks.md

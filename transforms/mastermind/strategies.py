@@ -59,9 +59,9 @@ def rank_guesses(
     ...     .pipe(tv.mastermind_filter, "1122", black=1, white=0)
     ...     .pipe(tv.rank_guesses)
     ...     .select("guess", "possible", "worst")
-    ...     .row(0)
+    ...     .row(0, named=True)
     ... )
-    ('1344', True, 44)
+    {'guess': '1344', 'possible': True, 'worst': 44}
     """
     check = FrameChecks("rank_guesses", frame)
     name, guesses = _arguments(check, strategy, allowed, code)

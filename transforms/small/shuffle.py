@@ -43,8 +43,8 @@ def shuffle_rows(
     Examples
     --------
     >>> cards = pl.DataFrame({"suit": list("SSSHHH"), "rank": [1, 2, 3, 1, 2, 3]})
-    >>> cards.pipe(tv.shuffle_rows, seed=tv.LehmerRng(1), by="suit").rows()
-    [('S', 2), ('S', 1), ('S', 3), ('H', 1), ('H', 2), ('H', 3)]
+    >>> cards.pipe(tv.shuffle_rows, seed=tv.LehmerRng(1), by="suit")["rank"].to_list()
+    [2, 1, 3, 1, 2, 3]
     """
     check = FrameChecks("shuffle_rows", frame)
     keys = check.keys("by", by)
