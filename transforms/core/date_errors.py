@@ -11,7 +11,6 @@ _SPREADSHEET = (
 FLOAT_ADVICE = f" Cast YYYYMMDD to integers. {_SPREADSHEET}"
 
 _EPOCH = "If it counts from 1970, convert it with `pl.from_epoch(..., time_unit={!r})`."
-_PARSE = "parse it first, with `.cast(pl.String).str.to_date({!r})`"
 
 # The first pattern that matches gives the advice, which may quote its groups.
 _ADVICE = {
@@ -22,7 +21,8 @@ _ADVICE = {
     r"\d{4}": "If it is a year, make a date with `pl.date(year, 12, 31)`.",
     r"\d{5}([.,]\d+)?": f"{_SPREADSHEET} SAS and Stata count from 1960-01-01, and R "
     "from 1970-01-01.",
-    r"\d{6}": f"If it is a month, {_PARSE.format('%Y%m')}. YYMMDD is '%y%m%d'.",
+    r"\d{6}": "If it is a month, parse it first, with "
+    "`.cast(pl.String).str.to_date('%Y%m')`. YYMMDD is '%y%m%d'.",
     r"24\d{5}": "If it is a Julian day, convert it with `with_gregorian_date`.",
     r"[0-3]?\d[0-3]\d(19|20)\d\d": "If it ends in the year, parse it first, with "
     "`.cast(pl.String).str.zfill(8).str.to_date('%d%m%Y')`, or '%m%d%Y'.",
@@ -41,7 +41,8 @@ _ADVICE = {
     r"or '%m\1%d\1%y' if the month comes first.",
     r".*[.,]\d{6}0*[1-9].*": "If it is finer than a microsecond, parse it first, with "
     "`.str.to_datetime(time_unit='ns')`.",
-    r".*": "Parse it first, with `.str.to_date` or `.str.to_datetime` and its format.",
+    r".*": "Parse it first, with `.str.to_date` or `.str.to_datetime` and its format, "
+    "such as '%d %b %Y' or '%m/%d/%Y %H:%M'.",
 }
 
 
