@@ -93,7 +93,8 @@ def warm_up():
 def one_step(frame, subset, model, cv, steps):
     """Time a step of one chain that scores a new subset of this size, in full.
 
-    It is so hot that it accepts all, so no scoring stops early.
+    It is so hot that it accepts all, so no scoring stops early. Our tables of
+    cross-products are made once for all the steps, so a step's time leaves them out.
     """
     options = {"start": subset, "moves": "swap", "temp": 1e12, "chains": 1}
     return Entrant(lambda: anneal(frame, model, cv=cv, steps=steps, **options), steps)
@@ -111,6 +112,7 @@ def pls_evaluation():
 
     def ikpls(algorithm):
         model = FastPLS(algorithm, scale_X=False, scale_Y=False)
+        # On so few rows, its worker processes would cost more than they save.
         with redirect_stdout(io.StringIO()):  # it prints a line, even when told not to
             return model.cross_validate(x, y, 2, folds, squares, n_jobs=1, verbose=0)
 
@@ -159,6 +161,7 @@ def against_forward(make_frame, model, size):
         n_features_to_select=size,
         scoring="accuracy" if classifies else "neg_mean_squared_error",
         cv=cv,
+        n_jobs=-1,
     )
 
     def error(selector):

@@ -20,8 +20,8 @@ from sklearn.model_selection import (
 
 import tidyverbs as tv
 from tests.selection.tables import table
-from tidyverbs.selection import fast, layout
-from tidyverbs.selection.judge import Judge
+from tidyverbs.selection.engine import fold_data, kernel_scorer
+from tidyverbs.selection.engine.scorer import Scorer
 
 MODELS = {
     "pls": PLSRegression(2, scale=False),
@@ -59,7 +59,7 @@ def theirs(model, x, y, cv):
 
 @pytest.fixture
 def kernel_only(monkeypatch):
-    monkeypatch.setattr(Judge, "slow_error", lambda *_: pytest.fail("handed over"))
+    monkeypatch.setattr(Scorer, "refit_error", lambda *_: pytest.fail("handed over"))
 
 
 def with_column(make):
@@ -113,7 +113,7 @@ def test_awkward_data_gives_scikit_learns_error_too(model, cv, change):
 def test_uneven_folds_work_with_products_stored_or_on_demand(
     model, budget, monkeypatch
 ):
-    monkeypatch.setattr(layout, "TABLE_BYTES", budget)
+    monkeypatch.setattr(fold_data, "MAX_TABLE_BYTES", budget)
     x, y = sample(model, rows=150)
     tests = np.split(np.arange(150), [1, 3, 60, 64, 70, 71, 90, 99, 120, 125])
     cv = [(np.delete(np.arange(150), test), test) for test in tests]
@@ -125,7 +125,7 @@ def test_uneven_folds_work_with_products_stored_or_on_demand(
 def test_long_work_is_cut_into_slices_that_add_up(model, monkeypatch):
     x, y = sample(model, rows=70)
     whole = ours(model, x, y, "loo")
-    monkeypatch.setattr(fast, "SLICE", 1)
+    monkeypatch.setattr(kernel_scorer, "SLICE", 1)
     assert ours(model, x, y, "loo") == pytest.approx(whole, rel=1e-12)
 
 

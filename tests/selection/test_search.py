@@ -22,9 +22,9 @@ from sklearn.pipeline import make_pipeline
 import tidyverbs as tv
 from tests.selection.tables import ABCD, EXACT_ERRORS, best, noise, small, table
 from tidyverbs.core import threads
-from tidyverbs.selection import judge, plan, runner
-from tidyverbs.selection import search as searching
-from tidyverbs.selection.judge import Judge
+from tidyverbs.selection.engine import budget, chain, scorer
+from tidyverbs.selection.engine import search as searching
+from tidyverbs.selection.engine.scorer import Scorer
 
 KERNEL, GENERAL = LinearRegression(), make_pipeline(LinearRegression())
 both_paths = pytest.mark.parametrize("model", [KERNEL, GENERAL], ids=["kernel", "any"])
@@ -75,7 +75,7 @@ def test_leave_one_out_pools_its_errors_so_one_row_folds_can_be_scored():
 
 
 def test_pls_is_never_tried_with_fewer_features_than_components(monkeypatch):
-    monkeypatch.setattr(Judge, "slow_error", lambda *_: pytest.fail("was tried"))
+    monkeypatch.setattr(Scorer, "refit_error", lambda *_: pytest.fail("was tried"))
     search = anneal(PLSRegression(2), min_features=1, max_features=3)
     assert best(search)["features"] == ["c", "d"]
     assert search["n_features"].min() == 2
@@ -228,7 +228,7 @@ def test_a_subset_that_the_kernel_doubts_is_scored_by_scikit_learn_mid_search():
 
 
 def test_a_doubted_subset_is_passed_over_where_refitting_would_take_hours(monkeypatch):
-    monkeypatch.setattr(judge, "MOST_REFITTED", 10)
+    monkeypatch.setattr(scorer, "MAX_REFITTED", 10)
     frame = small().with_columns(pl.col("c") * 1e9)
     assert best(anneal(frame=frame))["features"] == ["c"]
     with pytest.raises(ValueError, match="Use fewer folds"):
@@ -321,9 +321,9 @@ def test_a_time_limit_cools_and_ends_an_endless_search(monkeypatch):
             return self.now
 
     clock = Clock()
-    for module in (searching, runner):
+    for module in (searching, chain):
         monkeypatch.setattr(module, "time", clock)
-    monkeypatch.setattr(runner, "PACE", 1e5)
+    monkeypatch.setattr(chain, "OPERATIONS_PER_SECOND", 1e5)
     search = anneal(steps=10**14, time_limit=100, chains=1)
     assert best(search)["features"] == ["c", "d"]
     assert search["temperature"][-1] == 0 < search["temperature"].max()
@@ -331,9 +331,9 @@ def test_a_time_limit_cools_and_ends_an_endless_search(monkeypatch):
 
 def test_a_hurried_chain_still_calibrates_its_temperature(monkeypatch):
     ticks = itertools.count(step=0.1)
-    for module in (searching, runner):
+    for module in (searching, chain):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=ticks.__next__))
-    monkeypatch.setattr(runner, "PACE", 1e6)
+    monkeypatch.setattr(chain, "OPERATIONS_PER_SECOND", 1e6)
 
     def temperature(**options):
         search = anneal(frame=noise(30, 12), cv=5, chains=1, **options)
@@ -348,8 +348,8 @@ def test_a_hurried_chain_still_calibrates_its_temperature(monkeypatch):
 
 
 def test_a_default_chain_whose_subsets_grow_cools_sooner(monkeypatch):
-    monkeypatch.setattr(plan, "BUDGET", 2e7)
-    monkeypatch.setattr(plan, "OVERRUN", 1)
+    monkeypatch.setattr(budget, "BUDGET", 2e7)
+    monkeypatch.setattr(budget, "_steps", lambda _, spec: spec.steps or 10_000)
     options = {"model": PLSRegression(2), "frame": noise(40, 400), "cv": 5, "chains": 1}
     small, large = anneal(penalty=1, **options), anneal(**options)
     assert 1_500 <= large["step"].max() < 0.75 * small["step"].max()
@@ -360,7 +360,7 @@ def test_a_default_chain_whose_subsets_grow_cools_sooner(monkeypatch):
 
 
 def test_compiling_does_not_use_up_the_time_limit(monkeypatch):
-    expected, advance = anneal(), runner.annealing.advance
+    expected, advance = anneal(), chain.annealing.advance
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
 
     def compile_for_a_minute(*arguments):
@@ -368,7 +368,7 @@ def test_compiling_does_not_use_up_the_time_limit(monkeypatch):
         return advance(*arguments)
 
     monkeypatch.setattr(searching, "time", clock)
-    monkeypatch.setattr(runner.annealing, "advance", compile_for_a_minute)
+    monkeypatch.setattr(chain.annealing, "advance", compile_for_a_minute)
     assert_frame_equal(anneal(time_limit=1), expected)
 
 

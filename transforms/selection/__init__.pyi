@@ -1,11 +1,11 @@
 from .annealing import anneal_features as anneal_features
 from .annealing import assess_annealing as assess_annealing
-from .errors import every_subset as every_subset
-from .errors import subset_error as subset_error
+from .cross_validation import every_subset as every_subset
+from .cross_validation import subset_error as subset_error
+from .engine.search import SearchInterrupted as SearchInterrupted
 from .estimator import AnnealingSelector as AnnealingSelector
 from .plots import plot_search as plot_search
 from .plots import plot_selection as plot_selection
-from .subsets import SearchInterrupted as SearchInterrupted
 from .subsets import best_subsets as best_subsets
 from .subsets import select_subset as select_subset
 from .subsets import selection_frequency as selection_frequency

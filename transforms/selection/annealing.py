@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import Frame, Types, like
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs
+from tidyverbs.core.frames import Frame, Types, match_laziness, read
 from tidyverbs.core.progress import Progress
-from tidyverbs.selection.folds import Cv, checked_cv
-from tidyverbs.selection.judge import Judge
-from tidyverbs.selection.problem import Roles, Scoring
-from tidyverbs.selection.search import search
-from tidyverbs.selection.settings import Bands, Moves, Settings, among
+from tidyverbs.selection.engine.folds import Cv, checked_cv
+from tidyverbs.selection.engine.scorer import Scorer
+from tidyverbs.selection.engine.search import search
+from tidyverbs.selection.engine.spec import (
+    Bands,
+    Moves,
+    SearchSpec,
+    SelectionSpec,
+    among,
+)
+from tidyverbs.selection.engine.task import Scoring
 from tidyverbs.selection.subsets import best_subsets
 
 _ASSESSMENT: Types = {
@@ -33,7 +39,7 @@ def anneal_features(
     target: Columns,
     model: Any,
     cv: Cv = 10,
-    groups: Columns | None = None,
+    groups: Inputs | None = None,
     scoring: Scoring | None = None,
     penalty: float = 0.0,
     min_features: int | None = None,
@@ -114,11 +120,18 @@ def anneal_features(
     """
     options = locals()
     check = FrameChecks("anneal_features", frame)
-    roles = Roles.checked(check, features, target, groups, model, cv, scoring, seed)
-    locate = among(check, roles.features)
-    settings = Settings.checked(roles.method, len(roles.features), locate, options)
+    spec = SelectionSpec.checked(
+        check, features, target, groups, model, cv, scoring, seed
+    )
+    locate = among(check, spec.features)
+    settings = SearchSpec.checked(spec.evaluation, len(spec.features), locate, options)
     with Progress(check.verb, 1) as progress:
-        return like(frame, search(roles.read(check.guarded(frame)), settings, progress))
+        return match_laziness(
+            frame,
+            search(
+                spec.task(read(check.guarded(frame), spec.columns)), settings, progress
+            ),
+        )
 
 
 def assess_annealing(
@@ -129,7 +142,7 @@ def assess_annealing(
     model: Any,
     outer_cv: Cv = 5,
     cv: Cv = 10,
-    groups: Columns | None = None,
+    groups: Inputs | None = None,
     scoring: Scoring | None = None,
     penalty: float = 0.0,
     min_features: int | None = None,
@@ -179,33 +192,35 @@ def assess_annealing(
     """
     options = locals()
     check = FrameChecks("assess_annealing", frame)
-    roles = Roles.checked(check, features, target, groups, model, cv, scoring, seed)
-    locate = among(check, roles.features)
-    settings = Settings.checked(roles.method, len(roles.features), locate, options)
-    outer_cv = checked_cv(check, "outer_cv", outer_cv, grouped=bool(roles.groups))
-    if roles.method.is_function:
+    spec = SelectionSpec.checked(
+        check, features, target, groups, model, cv, scoring, seed
+    )
+    locate = among(check, spec.features)
+    settings = SearchSpec.checked(spec.evaluation, len(spec.features), locate, options)
+    outer_cv = checked_cv(check, "outer_cv", outer_cv, grouped=bool(spec.groups))
+    if spec.evaluation.is_function:
         raise check.type_error("`model` must be an estimator, to predict unseen rows.")
-    if isinstance(roles.method.cv, list):
+    if isinstance(spec.evaluation.cv, list):
         raise check.type_error(
             "`cv` cannot be a list of splits, as each search has other rows. "
             'Pass a number of folds, "loo" or a splitter.'
         )
 
-    problem = roles.read(check.guarded(frame))
-    outer, rows = problem.folds("outer_cv", outer_cv), []
+    task = spec.task(read(check.guarded(frame), spec.columns))
+    outer, rows = task.folds("outer_cv", outer_cv), []
     with Progress(check.verb, len(outer)) as progress:
         for fold, (train, test) in enumerate(outer):
-            found = search(problem.rows(train), settings, progress)
+            found = search(task.rows(train), settings, progress)
             best = best_subsets(found).row(0, named=True)
-            names, judge = best["features"], Judge(problem, outer.only(fold))
-            holdout, baseline = _error(judge, names), _error(judge, problem.names)
+            names, scorer = best["features"], Scorer(task, outer.only(fold))
+            holdout, baseline = _error(scorer, names), _error(scorer, task.names)
             rows.append(
                 (fold, len(test), names, best["search_error"], holdout, baseline)
             )
-    return like(frame, pl.DataFrame(rows, _ASSESSMENT, orient="row"))
+    return match_laziness(frame, pl.DataFrame(rows, _ASSESSMENT, orient="row"))
 
 
-def _error(judge: Judge, names: list[str]) -> float | None:
-    subset = np.flatnonzero(judge.problem.mask(names)).astype(np.uint32)
-    error = judge.error(subset)
+def _error(scorer: Scorer, names: list[str]) -> float | None:
+    subset = np.flatnonzero(scorer.task.mask(names)).astype(np.uint32)
+    error = scorer.error(subset)
     return None if math.isinf(error) else error

@@ -19,7 +19,7 @@ from tidyverbs.selection.subsets import (
     require_name_lists,
 )
 
-MOST_CURVES = 30
+MAX_CURVES = 30
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -110,7 +110,7 @@ def plot_selection(
     places, unit = _axis(names)
 
     data = read(check.guarded(frame), names)
-    stride = -(-len(data[names[0]]) // MOST_CURVES) or 1
+    stride = -(-len(data[names[0]]) // MAX_CURVES) or 1
     curves = matrix({name: data[name][::stride] for name in names}, names)
     order = np.argsort(places) if unit is not None else np.arange(len(names))
     x = np.array(places)[order]

@@ -1,27 +1,14 @@
 """Read a search: its best subsets, and the columns that they name."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import AnyFrame, Frame, collected, rebuild, summarise
-from tidyverbs.selection.ties import best_of_each_size
+from tidyverbs.selection.engine.ranking import best_of_each_size
 
 _FREQUENCIES = {"feature": pl.String, "frequency": pl.Float64}
-
-
-class SearchInterrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a search. `search` is the unfinished search, as far as it got."""
-
-    def __init__(self, search: pl.DataFrame) -> None:
-        super().__init__("the search is unfinished; `.search` holds it so far.")
-        self.search = search
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.search,)
 
 
 def best_subsets(search: Frame) -> Frame:

@@ -9,7 +9,7 @@ FEATURES = ["a", "b", "c"]
 PLS = {"target": "y", "model": PLSRegression(1), "groups": "batch"}
 LDA = {"target": "kind", "model": LinearDiscriminantAnalysis(), "cv": "loo"}
 SEARCH = {"keep": "a", "steps": 40, "chains": 3}
-SCORES = {"does": "summarises", "numbers": (*FEATURES, "y")}
+SCORES = {"does": "summarises", "numbers": (*FEATURES, "y"), "depends_on": ("units", "order")}
 
 
 def samples():
@@ -43,7 +43,7 @@ CASES = [
     Case(
         "assess_annealing", samples, (FEATURES,), PLS | SEARCH, collects=True, **SCORES
     ),
-    Case("best_subsets", search, does="summarises"),
+    Case("best_subsets", search, does="summarises", depends_on=("order",)),
     Case("select_subset", samples, (search,), {"also": "y"}, "summarises"),
     Case("selection_frequency", assessment, does="summarises"),
     Case("plot_search", search, does="plots", collects=True),

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from tidyverbs.core.arrays import Floats
-from tidyverbs.core.lanes import Lanes
-from tidyverbs.selection.kernels import inner
-from tidyverbs.selection.kernels.directions import drop_faint, none_is_faint
-from tidyverbs.selection.kernels.lanes import above, in_lanes, sqrt, total
-from tidyverbs.selection.kernels.moments import DOUBT, Folded, Work, all_above
-from tidyverbs.selection.kernels.whitening import (
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
+from tidyverbs.selection.kernels.cholesky import (
     factorise,
     unwhiten,
     whiten,
 )
+from tidyverbs.selection.kernels.downdating import DOUBT, FoldData, Workspace
+from tidyverbs.selection.kernels.jacobi_svd import drop_faint, none_is_faint
+from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 
 
 class Lda(NamedTuple):
@@ -25,10 +25,10 @@ class Lda(NamedTuple):
     """A lead of no more than this is in doubt."""
 
 
-@inner
+@inlined
 def fit(
-    model: Lda, data: Folded, work: Work, size: int, block: int, bulk: float
-) -> Lanes:
+    model: Lda, data: FoldData, work: Workspace, size: int, block: int, bulk: float
+) -> Vector:
     """Put the whitened class means in `vectors`, and give the margin of safety."""
     margin = factorise(data, work, size, block)
     centres, means = in_lanes(work.vectors), in_lanes(work.means)
@@ -38,7 +38,7 @@ def fit(
             centres[c, i] = means[c, i]
         whiten(work, size, centres[c])
 
-    # The offsets that `directions` takes. Two classes or one feature have just one.
+    # The offsets that `jacobi_svd` takes. Two classes or one feature have just one.
     between = 0.0
     for i in range(size * (data.classes > 2 and size > 1)):
         middle = 0.0
@@ -57,8 +57,10 @@ def fit(
     return margin
 
 
-@inner
-def held_out(model: Lda, data: Folded, work: Work, size: int, block: int) -> float:
+@inlined
+def held_out(
+    model: Lda, data: FoldData, work: Workspace, size: int, block: int
+) -> float:
     """Count the mistakes of the block that was fitted."""
     centres, held = in_lanes(work.vectors), in_lanes(data.held)
     slopes = centres[data.classes :]
@@ -86,12 +88,12 @@ def held_out(model: Lda, data: Folded, work: Work, size: int, block: int) -> flo
             scores[c] = score
         wrong, lead = _decide(data, work, depth)
         mistakes, closest = mistakes + wrong, min(closest, lead)
-    return total(mistakes) if all_above(closest, model.tied) else DOUBT
+    return reduce_sum(mistakes) if all_above(closest, model.tied) else DOUBT
 
 
-@inner
-def left_out(
-    model: Lda, data: Folded, work: Work, size: int, block: int, margin: Lanes
+@inlined
+def leave_one_out(
+    model: Lda, data: FoldData, work: Workspace, size: int, block: int, margin: Vector
 ) -> float:
     """Count a block's mistakes from the fit to all rows, by Sherman and Morrison."""
     centres, held = in_lanes(work.vectors), in_lanes(data.held)
@@ -127,11 +129,11 @@ def left_out(
         prior = in_lanes(model.log_priors)[block, c]
         in_lanes(work.scores)[0, c] = prior - 0.5 * (scalars[0] - 1.0) * distance
     wrong, lead = _decide(data, work, block)
-    return total(wrong) if all_above(lead, scalars[1] + model.tied) else DOUBT
+    return reduce_sum(wrong) if all_above(lead, scalars[1] + model.tied) else DOUBT
 
 
-@inner
-def _decide(data: Folded, work: Work, depth: int) -> tuple[Lanes, Lanes]:
+@inlined
+def _decide(data: FoldData, work: Workspace, depth: int) -> tuple[Vector, Vector]:
     """Predict the class with the best score. Give 1 for a mistake, and its lead."""
     scores, present = in_lanes(work.scores)[0], in_lanes(data.present)[depth]
     best, second, choice = scores[0], -1e300, 0.0

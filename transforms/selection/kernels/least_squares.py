@@ -1,19 +1,18 @@
-"""Least squares with an intercept."""
+"""Least squares by the normal equations, and leave-one-out errors by PRESS."""
 
 from typing import NamedTuple
 
-from tidyverbs.core.lanes import Lanes
-from tidyverbs.selection.kernels import inner
-from tidyverbs.selection.kernels.lanes import in_lanes, total
-from tidyverbs.selection.kernels.moments import (
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.simd import Vector, reduce_sum
+from tidyverbs.selection.kernels.cholesky import factorise, unwhiten, whiten
+from tidyverbs.selection.kernels.downdating import (
     DOUBT,
-    Folded,
-    Work,
-    all_above,
+    FoldData,
+    Workspace,
     squared_error,
     target_product,
 )
-from tidyverbs.selection.kernels.whitening import factorise, unwhiten, whiten
+from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 
 
 class LeastSquares(NamedTuple):
@@ -23,10 +22,15 @@ class LeastSquares(NamedTuple):
     """It ignores singular values under this share of the largest, in any units."""
 
 
-@inner
+@inlined
 def fit(
-    model: LeastSquares, data: Folded, work: Work, size: int, block: int, bulk: float
-) -> Lanes:
+    model: LeastSquares,
+    data: FoldData,
+    work: Workspace,
+    size: int,
+    block: int,
+    bulk: float,
+) -> Vector:
     """Find `slopes`, and give the margin of safety."""
     margin = factorise(data, work, size, block)
     slopes, root = in_lanes(work.slopes), in_lanes(work.root)
@@ -40,17 +44,22 @@ def fit(
     return min(1.0 / (model.tol * model.tol * bulk * trace), margin)
 
 
-@inner
+@inlined
 def held_out(
-    model: LeastSquares, data: Folded, work: Work, size: int, block: int
+    model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
 ) -> float:
     """Sum the squared errors of the block that was fitted."""
     return squared_error(data, work, size, block)
 
 
-@inner
-def left_out(
-    model: LeastSquares, data: Folded, work: Work, size: int, block: int, margin: Lanes
+@inlined
+def leave_one_out(
+    model: LeastSquares,
+    data: FoldData,
+    work: Workspace,
+    size: int,
+    block: int,
+    margin: Vector,
 ) -> float:
     """Sum a block's squared errors from the fit to all rows, by their leverages."""
     held, means = in_lanes(data.held), in_lanes(work.means)
@@ -68,4 +77,4 @@ def left_out(
         return DOUBT
     error = error / rest
     in_lanes(work.predicted)[block] = truth + error
-    return total(error * error * present)
+    return reduce_sum(error * error * present)

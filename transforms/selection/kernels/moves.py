@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Flags, Floats, Ints
-from tidyverbs.selection.kernels import inner
-from tidyverbs.selection.kernels.moments import Subset
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.selection.kernels.downdating import Subset
 
 MOVES = ("add", "drop", "flip", "shift", "swap")
 ADD, DROP, FLIP, SHIFT, SWAP = range(len(MOVES))
@@ -27,8 +27,8 @@ STATE = np.dtype(
         ("error", np.float64, 3),
         ("key", np.uint64),  # a hash of the trial
         ("step", np.int64),
-        ("hurried", np.float64),  # the progress that a time limit forces
-        ("spent", np.float64),  # and that which the tolls force
+        ("time_spent", np.float64),  # the share of the time limit
+        ("work_spent", np.float64),  # the share of the budget
         ("temperature", np.float64),
         ("allowed", np.float64),  # the worst objective that the trial may have
         ("polished", np.int64),  # steps of the final polish
@@ -39,7 +39,7 @@ STATE = np.dtype(
 )
 
 
-class Plan(NamedTuple):
+class ChainSpec(NamedTuple):
     """What all chains of a search share."""
 
     edges: Ints
@@ -64,10 +64,14 @@ class Plan(NamedTuple):
     temp: float
     """R's starting temperature, or 0 to calibrate one."""
     tmax: int
+    room: int
+    """A subset of this size or more is left to Python."""
     costs: Floats
-    """Size: the operations that scoring takes. A larger subset is left to Python."""
-    tolls: Floats
-    """Size: the share of a chain that scoring uses up, whatever steps are left."""
+    """Size: the operations that scoring takes."""
+    budget: float
+    """The operations after which a chain ends, whatever steps are left."""
+    refit_cost: float
+    """What a refit counts as, and the most that any subset does."""
 
 
 class Chain(NamedTuple):
@@ -85,11 +89,11 @@ class Chain(NamedTuple):
     known_errors: Floats
     """Recent subsets' errors, by hash: a cool chain keeps trying the same few."""
     log: Floats
-    """Entry, then step, temperature, size, error, and 1 for a record or else 0."""
+    """ChainEntry, then step, temperature, size, error, and 1 for a record or else 0."""
     log_features: Subset
 
 
-@inner
+@inlined
 def _mix(bits: Any) -> Any:
     """Scramble 64 bits as SplitMix64 does."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -97,68 +101,68 @@ def _mix(bits: Any) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
-@inner
+@inlined
 def uniform(state: Any) -> float:
     """Draw from [0, 1)."""
     state.random += np.uint64(0x9E3779B97F4A7C15)
     return float(_mix(state.random) >> np.uint64(11)) * 2.0**-53
 
 
-@inner
-def random_move(chain: Chain, plan: Plan) -> tuple[int, int]:
+@inlined
+def random_move(chain: Chain, spec: ChainSpec) -> tuple[int, int]:
     """Draw the units that leave and enter. At a size limit, a move becomes a swap."""
     state = chain.state[0]
     size, draw, move = state.size[CURRENT], uniform(state), 0
-    while draw >= plan.shares[move]:
+    while draw >= spec.shares[move]:
         move += 1
     if move == FLIP:
-        unit = plan.free[int(uniform(state) * len(plan.free))]
+        unit = spec.free[int(uniform(state) * len(spec.free))]
         return (unit, NONE) if chain.inside[unit] else (NONE, unit)
 
     leaving = entering = NONE
-    if size > plan.kept_size and (
-        move != ADD or size >= min(plan.high, plan.full_size)
+    if size > spec.kept_size and (
+        move != ADD or size >= min(spec.high, spec.full_size)
     ):
-        while leaving == NONE or plan.kept[leaving]:
-            leaving = plan.unit_of[chain.subsets[CURRENT, int(uniform(state) * size)]]
-        if move == DROP and size > plan.low:
+        while leaving == NONE or spec.kept[leaving]:
+            leaving = spec.unit_of[chain.subsets[CURRENT, int(uniform(state) * size)]]
+        if move == DROP and size > spec.low:
             return leaving, NONE
-        if move == SHIFT and plan.neighbours.shape[1]:
-            rank = int(uniform(state) ** 2 * plan.neighbours.shape[1])
-            near = plan.neighbours[leaving, rank]
+        if move == SHIFT and spec.neighbours.shape[1]:
+            rank = int(uniform(state) ** 2 * spec.neighbours.shape[1])
+            near = spec.neighbours[leaving, rank]
             if near != NONE and not chain.inside[near]:
                 return leaving, near
-    while size < plan.full_size and (entering == NONE or chain.inside[entering]):
-        entering = plan.draws[int(uniform(state) * len(plan.draws))]
+    while size < spec.full_size and (entering == NONE or chain.inside[entering]):
+        entering = spec.draws[int(uniform(state) * len(spec.draws))]
     return leaving, entering
 
 
-@inner
-def sweeping_move(chain: Chain, plan: Plan, count: int) -> tuple[int, int]:
+@inlined
+def sweeping_move(chain: Chain, spec: ChainSpec, count: int) -> tuple[int, int]:
     """Give move `count` of an endless sweep through every drop, add and swap."""
     size = chain.state[0].size[CURRENT]
-    place, unit = count % (size + 1), count // (size + 1) % (len(plan.free) + 1)
-    leaving = NONE if place == size else plan.unit_of[chain.subsets[CURRENT, place]]
-    entering = NONE if unit == 0 else plan.free[unit - 1]
+    place, unit = count % (size + 1), count // (size + 1) % (len(spec.free) + 1)
+    leaving = NONE if place == size else spec.unit_of[chain.subsets[CURRENT, place]]
+    entering = NONE if unit == 0 else spec.free[unit - 1]
     return (
-        NONE if leaving != NONE and plan.kept[leaving] else leaving,
+        NONE if leaving != NONE and spec.kept[leaving] else leaving,
         NONE if entering != NONE and chain.inside[entering] else entering,
     )
 
 
-@inner
-def make_trial(chain: Chain, plan: Plan, leaving: int, entering: int) -> None:
+@inlined
+def make_trial(chain: Chain, spec: ChainSpec, leaving: int, entering: int) -> None:
     """Write the current subset, after a move, as the trial."""
     state, trial = chain.state[0], chain.subsets[TRIAL]
     first = last = size = 0
     if entering != NONE:
-        first, last = plan.edges[entering], plan.edges[entering + 1]
+        first, last = spec.edges[entering], spec.edges[entering + 1]
     for i in range(state.size[CURRENT] + 1):
         beyond = i == state.size[CURRENT]
         while first < last and (beyond or first < chain.subsets[CURRENT, i]):
             trial[size] = first
             first, size = first + 1, size + 1
-        if not beyond and plan.unit_of[chain.subsets[CURRENT, i]] != leaving:
+        if not beyond and spec.unit_of[chain.subsets[CURRENT, i]] != leaving:
             trial[size] = chain.subsets[CURRENT, i]
             size += 1
     key = np.uint64(0)
@@ -167,15 +171,15 @@ def make_trial(chain: Chain, plan: Plan, leaving: int, entering: int) -> None:
     state.size[TRIAL], state.key = size, key
 
 
-@inner
-def copy_subset(chain: Chain, plan: Plan, source: int, target: int) -> None:
+@inlined
+def copy_subset(chain: Chain, spec: ChainSpec, source: int, target: int) -> None:
     """Make one of the chain's subsets equal to another."""
     state = chain.state[0]
     if target == CURRENT:
         for i in range(state.size[CURRENT]):
-            chain.inside[plan.unit_of[chain.subsets[CURRENT, i]]] = False
+            chain.inside[spec.unit_of[chain.subsets[CURRENT, i]]] = False
         for i in range(state.size[source]):
-            chain.inside[plan.unit_of[chain.subsets[source, i]]] = True
+            chain.inside[spec.unit_of[chain.subsets[source, i]]] = True
     for i in range(state.size[source]):
         chain.subsets[target, i] = chain.subsets[source, i]
     state.size[target], state.error[target] = state.size[source], state.error[source]

@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-from tidyverbs.core.kernels import bare_kernel
-from tidyverbs.selection.kernels import inner, pasted
-from tidyverbs.selection.kernels.lanes import LaneArray, above, in_lanes
-from tidyverbs.selection.kernels.moments import (
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
+from tidyverbs.core.kernels.simd import VectorArray, above
+from tidyverbs.selection.kernels.downdating import (
     DOUBT,
-    Folded,
+    FoldData,
     Subset,
-    Work,
-    all_above,
+    Workspace,
     centre,
     choose,
     form_gram,
@@ -18,6 +16,7 @@ from tidyverbs.selection.kernels.moments import (
     squared_error,
     target_product,
 )
+from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 
 
 class Pls(NamedTuple):
@@ -25,22 +24,22 @@ class Pls(NamedTuple):
 
     components: int
     scale: bool
-    widest_gram: int
+    max_gram: int
     """A larger subset is multiplied through its rows, which is then less work."""
 
 
-@bare_kernel
+@no_alloc_kernel
 def loss(
     model: Pls,
-    data: Folded,
-    work: Work,
+    data: FoldData,
+    work: Workspace,
     subset: Subset,
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
     """Sum the squared errors of some blocks, stopping once they pass `limit`."""
     size = choose(data, work, subset)
-    if size <= model.widest_gram:
+    if size <= model.max_gram:
         gather_products(data, work, size)
     result = 0.0
     for block in range(blocks[0], blocks[1]):
@@ -55,13 +54,13 @@ def loss(
     return result
 
 
-@pasted
-def _fit(model: Pls, data: Folded, work: Work, size: int, block: int) -> bool:
+@single_use
+def _fit(model: Pls, data: FoldData, work: Workspace, size: int, block: int) -> bool:
     """Find `slopes`, and say whether every component stood clear of rounding."""
     vectors, slopes = in_lanes(work.vectors), in_lanes(work.slopes)
     gram, units = in_lanes(work.gram), in_lanes(work.units)
     weights, diagonal = vectors[0], vectors[1]
-    if size <= model.widest_gram:
+    if size <= model.max_gram:
         form_gram(data, work, size, block)
     variance = 0.0
     for i in range(size):
@@ -82,7 +81,7 @@ def _fit(model: Pls, data: Folded, work: Work, size: int, block: int) -> bool:
             for i in range(size):
                 rotation[i] -= overlap * vectors[2 + 2 * earlier, i]
 
-        if size <= model.widest_gram:
+        if size <= model.max_gram:
             for i in range(size):
                 product = 0.0
                 for j in range(size):
@@ -108,9 +107,14 @@ def _fit(model: Pls, data: Folded, work: Work, size: int, block: int) -> bool:
     return all_above(clear, 0.0)
 
 
-@inner
+@inlined
 def _multiply_by_rows(
-    data: Folded, work: Work, size: int, block: int, vector: LaneArray, out: LaneArray
+    data: FoldData,
+    work: Workspace,
+    size: int,
+    block: int,
+    vector: VectorArray,
+    out: VectorArray,
 ) -> None:
     """Multiply `vector` by the Gram matrix, without forming that."""
     held, units = in_lanes(data.held), in_lanes(work.units)

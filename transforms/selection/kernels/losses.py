@@ -1,33 +1,32 @@
-"""The loss of each model. A search compiles only the model that it is given."""
+"""Cross-validated loss by model. A search compiles only the model that it is given."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from tidyverbs.core.kernels import bare_kernel
-from tidyverbs.selection.kernels import inner, lda, least_squares, pasted, pls
-from tidyverbs.selection.kernels.lda import Lda
-from tidyverbs.selection.kernels.least_squares import LeastSquares
-from tidyverbs.selection.kernels.moments import (
+from tidyverbs.core.kernels.intrinsics import static_dispatch
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
+from tidyverbs.selection.kernels import lda, least_squares, pls
+from tidyverbs.selection.kernels.cholesky import drop_redundant
+from tidyverbs.selection.kernels.downdating import (
     DOUBT,
-    Folded,
+    FoldData,
     Subset,
-    Work,
-    all_above,
+    Workspace,
     choose,
     gather_products,
 )
+from tidyverbs.selection.kernels.lanes import all_above
+from tidyverbs.selection.kernels.lda import Lda
+from tidyverbs.selection.kernels.least_squares import LeastSquares
 from tidyverbs.selection.kernels.pls import Pls
-from tidyverbs.selection.kernels.whitening import drop_redundant
 
-Model: TypeAlias = Pls | Lda | LeastSquares
+KernelSettings: TypeAlias = Pls | Lda | LeastSquares
 
 
-class Metric(NamedTuple):
+class ErrorScale(NamedTuple):
     """How a summed loss becomes an error."""
 
     rows: int
@@ -37,43 +36,32 @@ class Metric(NamedTuple):
     """An error below this is rounding, and counts as 0."""
 
 
-@bare_kernel
-def to_error(metric: Metric, summed: float) -> float:
+@no_alloc_kernel
+def to_error(metric: ErrorScale, summed: float) -> float:
     """Give the RMSE, or the share misclassified."""
     error = math.sqrt(summed / metric.rows) if metric.root else summed / metric.rows
     return 0.0 if error < metric.perfect else error
 
 
-@inner
-def to_loss(metric: Metric, error: float) -> float:
+@inlined
+def to_loss(metric: ErrorScale, error: float) -> float:
     """Give the largest loss whose error is no more than `error`."""
     error = max(error, metric.perfect)
     return (error * error if metric.root else error) * metric.rows
 
 
-def _by_model(versions: Mapping[type, Any]) -> Callable[[Model], Callable[..., Any]]:
-    """Make a function with which a kernel looks up its model's version, as it compiles.
-
-    An `overload` would wrap that version, and LLVM would work through it once more.
-    """
-
-    def pick(_: Any, model: Any) -> Any:
-        version = types.Dispatcher(versions[model.instance_class])
-        return version(model), lambda context, *_: context.get_dummy_value()
-
-    return intrinsic(pick)  # type: ignore[no-any-return]
+_fit = static_dispatch({Lda: lda.fit, LeastSquares: least_squares.fit})
+_held_out = static_dispatch({Lda: lda.held_out, LeastSquares: least_squares.held_out})
+_leave_one_out = static_dispatch(
+    {Lda: lda.leave_one_out, LeastSquares: least_squares.leave_one_out}
+)
 
 
-_fit = _by_model({Lda: lda.fit, LeastSquares: least_squares.fit})
-_held_out = _by_model({Lda: lda.held_out, LeastSquares: least_squares.held_out})
-_left_out = _by_model({Lda: lda.left_out, LeastSquares: least_squares.left_out})
-
-
-@bare_kernel
+@no_alloc_kernel
 def _whitened_loss(
-    model: Model,
-    data: Folded,
-    work: Work,
+    model: KernelSettings,
+    data: FoldData,
+    work: Workspace,
     subset: Subset,
     blocks: tuple[int, int],
     limit: float,
@@ -94,11 +82,11 @@ def _whitened_loss(
         size = left
 
 
-@pasted
+@single_use
 def _sum_blocks(
-    model: Model,
-    data: Folded,
-    work: Work,
+    model: KernelSettings,
+    data: FoldData,
+    work: Workspace,
     size: int,
     blocks: tuple[int, int],
     limit: float,
@@ -118,7 +106,7 @@ def _sum_blocks(
             if wanted == block:
                 result += _held_out(model)(model, data, work, size, block)
                 break
-            part = _left_out(model)(model, data, work, size, block, margin)
+            part = _leave_one_out(model)(model, data, work, size, block, margin)
             if not np.isnan(part):
                 result += part
                 break
@@ -138,4 +126,4 @@ LOSSES: dict[type, Callable[..., float]] = {
 The sum stops early once it passes `limit`, and is NaN if in doubt.
 """
 
-loss_of = _by_model(LOSSES)
+loss_of = static_dispatch(LOSSES)

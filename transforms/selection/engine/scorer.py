@@ -14,14 +14,15 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.pipeline import Pipeline
 
 from tidyverbs.core.progress import Progress
-from tidyverbs.selection.fast import fast_path, fewest_features
-from tidyverbs.selection.folds import Folds
-from tidyverbs.selection.kernels.models import Metric, to_error
-from tidyverbs.selection.kernels.moments import Subset, Work
-from tidyverbs.selection.metrics import refuse_probabilities, require_an_error
-from tidyverbs.selection.problem import Problem
+from tidyverbs.selection.engine.folds import Folds
+from tidyverbs.selection.engine.kernel_scorer import kernel_scorer
+from tidyverbs.selection.engine.metrics import refuse_probabilities, require_an_error
+from tidyverbs.selection.engine.models import fewest_features
+from tidyverbs.selection.engine.task import Task
+from tidyverbs.selection.kernels.downdating import Subset, Workspace
+from tidyverbs.selection.kernels.losses import ErrorScale, to_error
 
-MOST_REFITTED = 10**8
+MAX_REFITTED = 10**8
 """Rows times folds, as in leave-one-out on 10,000 rows."""
 
 UNFIT = (ValueError, ArithmeticError, IndexError)
@@ -31,61 +32,61 @@ scikit-learn's LDA answers a constant column with an IndexError.
 """
 
 
-class Judge:
-    """Scores subsets of one problem on fixed folds, from any number of threads."""
+class Scorer:
+    """Scores subsets of one task on fixed folds, from any number of threads."""
 
     def __init__(
-        self, problem: Problem, folds: Folds | None = None, *, once: bool = False
+        self, task: Task, folds: Folds | None = None, *, once: bool = False
     ) -> None:
-        method = problem.method
-        self.problem = problem
+        evaluation = task.evaluation
+        self.task = task
         self.raised: BaseException | None = None
         """Ctrl-C or a fault, which the other threads raise too, between two fits."""
         self.failure: Exception | None = None
         """Why the first unfit subset was unfit."""
         self._errors: dict[bytes, float] = {}
         self._locks: dict[bytes, threading.Lock] = {}
-        self.fast, self.metric = None, Metric(1, False, 0.0)
-        if method.is_function:
+        self.kernel, self.metric = None, ErrorScale(1, False, 0.0)
+        if evaluation.is_function:
             return
-        self.folds = problem.folds("cv", method.cv) if folds is None else folds
-        self.fast = fast_path(problem, self.folds, once=once)
-        self.truth = problem.y[self.folds.tests]
-        if method.scoring is not None:
-            if method.classifies:
-                refuse_probabilities(method.check, method.scoring, self.truth)
-            require_an_error(method.check, method.scoring, self.truth)
-        y = np.zeros(1) if method.classifies else problem.y
+        self.folds = task.folds("cv", evaluation.cv) if folds is None else folds
+        self.kernel = kernel_scorer(task, self.folds, once=once)
+        self.truth = task.y[self.folds.tests]
+        if evaluation.scoring is not None:
+            if evaluation.classifies:
+                refuse_probabilities(evaluation.check, evaluation.scoring, self.truth)
+            require_an_error(evaluation.check, evaluation.scoring, self.truth)
+        y = np.zeros(1) if evaluation.classifies else task.y
         perfect = float(1e-11 * y.std() + 1e-15 * np.abs(y).max())
-        self.metric = Metric(len(self.truth), not method.classifies, perfect)
+        self.metric = ErrorScale(len(self.truth), not evaluation.classifies, perfect)
 
-    def quick_error(self, subset: Subset, work: Work | None = None) -> float:
+    def kernel_error(self, subset: Subset, work: Workspace | None = None) -> float:
         """Give the error by way of the kernel, or NaN if that cannot tell."""
-        model = self.problem.method.model
-        if self.fast is None or len(subset) < fewest_features(model):
+        model = self.task.evaluation.model
+        if self.kernel is None or len(subset) < fewest_features(model):
             return math.nan
-        summed, predicted = self.fast.score(subset, work)
-        if math.isnan(summed) or not self.fast.data.predicts:
+        summed, predicted = self.kernel.score(subset, work)
+        if math.isnan(summed) or not self.kernel.data.predicts:
             return to_error(self.metric, summed)
-        if self.problem.method.classifies:
-            predicted = self.problem.labels[predicted.astype(np.int64)]
+        if self.task.evaluation.classifies:
+            predicted = self.task.labels[predicted.astype(np.int64)]
         return self._once(subset, lambda: self._pooled(predicted))
 
-    def slow_error(self, subset: Subset, title: str | None = None) -> float:
+    def refit_error(self, subset: Subset, title: str | None = None) -> float:
         """Give the error by way of the model itself. It is infinite if unfit."""
         return self._once(subset, lambda: self._fitted(subset, title))
 
     def error(
-        self, subset: Subset, work: Work | None = None, title: str | None = None
+        self, subset: Subset, work: Workspace | None = None, title: str | None = None
     ) -> float:
         """Give the error by the quickest way. It is infinite if the subset is unfit."""
-        error = self.quick_error(subset, work)
-        return self.slow_error(subset, title) if math.isnan(error) else error
+        error = self.kernel_error(subset, work)
+        return self.refit_error(subset, title) if math.isnan(error) else error
 
     def searched_error(self, subset: Subset) -> float:
-        """Give `slow_error`, unless that would turn a search of seconds into days."""
-        if self.fast is None or len(self.folds) * self.folds.rows <= MOST_REFITTED:
-            return self.slow_error(subset)
+        """Give `refit_error`, unless that would turn a search of seconds into days."""
+        if self.kernel is None or len(self.folds) * self.folds.rows <= MAX_REFITTED:
+            return self.refit_error(subset)
         self.failure = self.failure or ValueError(
             "its columns are too ill-conditioned to score without refitting, which "
             f"{len(self.folds):,} folds make too slow. Use fewer folds, or scale them."
@@ -94,7 +95,7 @@ class Judge:
 
     def unfit(self, what: str) -> ValueError:
         """Make the error for when there is no result to give."""
-        error = self.problem.method.check.error(f"{what}: {self.failure}")
+        error = self.task.evaluation.check.error(f"{what}: {self.failure}")
         error.__cause__ = self.failure
         return error
 
@@ -110,7 +111,7 @@ class Judge:
     def _attempt(self, score: Callable[[], float]) -> float:
         try:
             with (
-                config_context(**self.problem.method.config),
+                config_context(**self.task.evaluation.config),
                 np.errstate(all="ignore"),
             ):
                 error = float(score())
@@ -126,35 +127,35 @@ class Judge:
         return error
 
     def _fitted(self, subset: Subset, title: str | None) -> float:
-        problem, model = self.problem, self.problem.method.model
-        x = problem.x[:, subset]
-        if problem.method.is_function:
-            names = [problem.names[i] for i in subset]
+        task, model = self.task, self.task.evaluation.model
+        x = task.x[:, subset]
+        if task.evaluation.is_function:
+            names = [task.names[i] for i in subset]
             features = pl.DataFrame(x, names, orient="row")
-            return model(features, pl.Series(problem.y))  # type: ignore[no-any-return]
+            return model(features, pl.Series(task.y))  # type: ignore[no-any-return]
         x, parts = np.ascontiguousarray(x), []  # so that rows are quick to take
         with Progress(title, len(self.folds)) as progress:
             for train, test in self.folds:
                 if self.raised:
                     raise self.raised
-                fitted = _fit(model, x.take(train, axis=0), problem.y[train])
+                fitted = _fit(model, x.take(train, axis=0), task.y[train])
                 parts.append(np.reshape(fitted.predict(x[test]), len(test)))
                 progress.advance()
         return self._pooled(np.concatenate(parts))
 
     def _pooled(self, predicted: NDArray[Any]) -> float:
-        method = self.problem.method
-        if method.classifies:
+        evaluation = self.task.evaluation
+        if evaluation.classifies:
             summed = float(np.count_nonzero(predicted != self.truth))
         else:
             summed = float(np.square(predicted - self.truth).sum())
         if not math.isfinite(summed):
             raise ValueError("a prediction is not finite.")
         error = to_error(self.metric, summed)
-        if method.scoring is None:
+        if evaluation.scoring is None:
             return error
         # Perfect fits must tie, whatever their rounding.
-        return method.scoring(
+        return evaluation.scoring(
             self.truth.copy(), predicted if error else self.truth.copy()
         )
 

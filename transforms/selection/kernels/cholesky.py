@@ -1,9 +1,14 @@
-"""The inverse Cholesky factor, on which least squares and LDA both stand."""
+"""The inverse Cholesky factor of a Gram matrix, for least squares and LDA."""
 
-from tidyverbs.core.lanes import Lanes
-from tidyverbs.selection.kernels import inner, pasted
-from tidyverbs.selection.kernels.lanes import LaneArray, above, in_lanes, sqrt, total
-from tidyverbs.selection.kernels.moments import Folded, Work, centre, form_gram
+from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.simd import Vector, VectorArray, above, reduce_sum, sqrt
+from tidyverbs.selection.kernels.downdating import (
+    FoldData,
+    Workspace,
+    centre,
+    form_gram,
+)
+from tidyverbs.selection.kernels.lanes import in_lanes
 
 REDUNDANT = 1e-13
 """A column with less of its variance left than this is a sum of earlier ones."""
@@ -12,8 +17,8 @@ SMALLEST_EIGENVALUE = 1e-8
 """Of a correlation matrix. Below it, digits run out, and scikit-learn's LDA cuts."""
 
 
-@inner
-def invert(gram: LaneArray, root: LaneArray, size: int) -> Lanes:
+@inlined
+def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
     """Make the lower triangle `root` such that `root @ gram @ root.T` is the identity.
 
     A column of zeros gets a row of zeros, and so does a redundant one. The result is
@@ -41,8 +46,8 @@ def invert(gram: LaneArray, root: LaneArray, size: int) -> Lanes:
     return trace
 
 
-@pasted
-def factorise(data: Folded, work: Work, size: int, block: int) -> Lanes:
+@single_use
+def factorise(data: FoldData, work: Workspace, size: int, block: int) -> Vector:
     """Make `root` whiten the training rows, and give the margin of safety.
 
     The factor can be trusted where the margin is above 1.
@@ -57,8 +62,8 @@ def factorise(data: Folded, work: Work, size: int, block: int) -> Lanes:
     return above(trace, 0.0 if trusted else 1e308) / (SMALLEST_EIGENVALUE * trace)
 
 
-@inner
-def whiten(work: Work, size: int, vector: LaneArray) -> None:
+@inlined
+def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector` with `root @ vector`."""
     root = in_lanes(work.root)
     for i in range(size - 1, -1, -1):
@@ -68,8 +73,8 @@ def whiten(work: Work, size: int, vector: LaneArray) -> None:
         vector[i] = value
 
 
-@inner
-def unwhiten(work: Work, size: int, vector: LaneArray) -> None:
+@inlined
+def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector`, a model's whitened slopes, with its plain ones."""
     root = in_lanes(work.root)
     for j in range(size):
@@ -79,8 +84,8 @@ def unwhiten(work: Work, size: int, vector: LaneArray) -> None:
         vector[j] = value
 
 
-@inner
-def drop_redundant(data: Folded, work: Work, size: int) -> int:
+@inlined
+def drop_redundant(data: FoldData, work: Workspace, size: int) -> int:
     """Drop the columns that are sums of others in every row, and count those left."""
     gram, root, means = in_lanes(work.gram), in_lanes(work.root), work.products
     rows = 0.0
@@ -99,7 +104,7 @@ def drop_redundant(data: Folded, work: Work, size: int) -> int:
     invert(gram, root, size)
     left = 0
     for i in range(size + 2):
-        if i >= size or total(root[i, i]) > 0:
+        if i >= size or reduce_sum(root[i, i]) > 0:
             work.columns[left] = work.columns[i]
             # Were one now constant in a fold, it would matter which had been dropped.
             work.exact[left] = False

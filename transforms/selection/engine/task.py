@@ -8,24 +8,21 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import is_classifier
 
-from tidyverbs.core.arrays import Codes, Flags, Floats, Ints, finite_matrix
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
-from tidyverbs.core.frames import AnyFrame, Frame, read
-from tidyverbs.core.labels import class_codes
-from tidyverbs.selection.folds import Cv, Folds, Groups, checked_cv, make_folds
+from tidyverbs.core.checks import Checks
+from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints
+from tidyverbs.selection.engine.folds import Cv, Folds, Groups, checked_cv, make_folds
 
 Scoring: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], float]
 """`scoring(truth, predicted)` gives an error: the lower, the better."""
 
 
 @dataclass(frozen=True)
-class Method:
+class Evaluation:
     """How a subset's error is found."""
 
     check: Checks
@@ -79,10 +76,10 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Task:
     """A method, and the rows that it is applied to."""
 
-    method: Method
+    evaluation: Evaluation
     names: list[str]
     x: Floats
     y: NDArray[Any]
@@ -96,13 +93,13 @@ class Problem:
     @cached_property
     def classes(self) -> Codes | None:
         """Give each row's class, as a position in `labels`."""
-        if not self.method.classifies:
+        if not self.evaluation.classifies:
             return None
         return np.searchsorted(self.labels, self.y).astype(np.int32)
 
     def folds(self, arg: str, cv: Cv) -> Folds:
         """Split the rows."""
-        check, seed = self.method.check, self.method.seed
+        check, seed = self.evaluation.check, self.evaluation.seed
         classes, groups = self.classes, self.groups
         return make_folds(
             check, arg, cv, self.x, self.y, classes=classes, grouping=groups, seed=seed
@@ -130,59 +127,6 @@ class Problem:
         return replace(self, x=self.x[rows], y=self.y[rows], groups=groups)
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns of a frame that a verb was given, and its method."""
-
-    method: Method
-    features: list[str]
-    target: str
-    groups: list[str]
-
-    @classmethod
-    def checked(
-        cls,
-        check: FrameChecks,
-        features: Columns,
-        target: Columns,
-        groups: Columns | None,
-        model: Any,
-        cv: Cv,
-        scoring: Scoring | None,
-        seed: int,
-    ) -> Self:
-        """Check a verb's arguments, from the schema alone."""
-        name = check.column("target", target)
-        keys = check.keys("groups", groups, taken={"target": name})
-        taken: dict[str, str | list[str]] = {"target": name, "groups": keys}
-        names = check.numeric("features", features, taken=taken)
-        method = Method.checked(check, model, cv, scoring, seed, grouped=bool(keys))
-        if not (method.classifies or method.is_function):
-            check.numeric("target", name)
-        return cls(method, names, name, keys)
-
-    def narrow(self, frame: Frame) -> Frame:
-        """Keep only these columns."""
-        return frame.select(cs.by_name(*self.features, self.target, *self.groups))
-
-    def read(self, frame: AnyFrame) -> Problem:
-        """Read the columns, refusing missing values."""
-        check = self.method.check
-        data = read(frame, [*self.features, self.target, *self.groups])
-        x = finite_matrix(check, "features", data, self.features, "F")
-        y = data[self.target]
-        if self.method.classifies or self.method.is_function:
-            codes, _ = class_codes(check, "target", data, self.target)
-            target = (
-                _labels(check, y, codes) if self.method.classifies else y.to_numpy()
-            )
-        else:
-            target = finite_matrix(check, "target", data, [self.target])[:, 0]
-        keys = [data[name] for name in self.groups]
-        groups = Groups.of(keys) if keys else None
-        return Problem(self.method, self.features, x, target, groups)
-
-
 def _takes_two(function: Any) -> bool:
     """Tell a metric from a scorer, which wants an estimator too and is maximised."""
     if not callable(function):
@@ -194,20 +138,3 @@ def _takes_two(function: Any) -> bool:
     except ValueError:  # a compiled function may have no signature
         pass
     return True
-
-
-def _labels(check: Checks, labels: pl.Series, codes: Codes) -> NDArray[Any]:
-    """Keep labels that scikit-learn takes, since a model's settings may name them."""
-    if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return labels.unique().sort().to_numpy().astype(str)[codes]
-    if labels.dtype.is_float() or labels.dtype.is_decimal():
-        values = labels.cast(pl.Float64).to_numpy()
-        if (values != np.round(values)).any():
-            raise check.error(
-                "`model` is a classifier, but `target` holds fractions. Use a "
-                "regressor, or cast the labels to text."
-            )
-        return values
-    if labels.dtype.is_integer() or labels.dtype == pl.Boolean:
-        return labels.to_numpy()
-    return codes

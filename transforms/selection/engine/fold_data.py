@@ -1,16 +1,21 @@
-"""Lay a problem's rows out by fold, as the kernels take them."""
-
-import math
+"""Lay a task's rows out by fold, as the kernels take them."""
 
 import numpy as np
 
-from tidyverbs.core.arrays import Codes, Flags, Floats, Ints, frozen
+from tidyverbs.core.kernels.arrays import (
+    Codes,
+    Flags,
+    Floats,
+    Ints,
+    aligned_zeros,
+    readonly,
+)
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.selection.folds import Folds
+from tidyverbs.selection.engine.folds import Folds
+from tidyverbs.selection.kernels.downdating import COLLAPSED, FoldData, Workspace
 from tidyverbs.selection.kernels.lanes import WIDTH
-from tidyverbs.selection.kernels.moments import COLLAPSED, Folded, Work
 
-TABLE_BYTES = 256 << 20
+MAX_TABLE_BYTES = 256 << 20
 """The most that a table of cross-products may take. Past it they come on demand."""
 
 _TABLE_SLICE = 10**10
@@ -54,7 +59,7 @@ def lay_out(
     tables: bool,
     fewest: int,
     predicts: bool,
-) -> Folded:
+) -> FoldData:
     """Copy the data into lanes. `fewest` is the fewest training rows of a class."""
     (count, features), class_count = x.shape, int(classes.max()) + 1
     columns = features + 1 + class_count
@@ -81,21 +86,21 @@ def lay_out(
         held *= present
     held = held.reshape(columns, -1, WIDTH)
 
-    budget = TABLE_BYTES * tables
-    return Folded(
+    budget = MAX_TABLE_BYTES * tables
+    return FoldData(
         features=features,
         classes=class_count,
         single=len(folds) == len(folds.tests),
         predicts=predicts,
-        rows=frozen(rows.reshape(columns, -1, WIDTH)),
-        held=frozen(held),
-        present=frozen(present.reshape(-1, WIDTH)),
-        starts=frozen(starts),
-        squares=frozen(np.einsum("ij,ij->i", rows, rows)),
-        margins=frozen(rows @ rows[features:].T),
-        products=frozen(_products(rows, budget)),
-        held_products=frozen(_held_products(held, starts, budget)),
-        exact=frozen(exact),
+        rows=readonly(rows.reshape(columns, -1, WIDTH)),
+        held=readonly(held),
+        present=readonly(present.reshape(-1, WIDTH)),
+        starts=readonly(starts),
+        squares=readonly(np.einsum("ij,ij->i", rows, rows)),
+        margins=readonly(rows @ rows[features:].T),
+        products=readonly(_products(rows, budget)),
+        held_products=readonly(_held_products(held, starts, budget)),
+        exact=readonly(exact),
     )
 
 
@@ -105,14 +110,14 @@ def middle(x: Floats) -> Floats:
     return sample[len(sample) // 2]  # type: ignore[no-any-return]
 
 
-def make_work(data: Folded, room: int, square: int, vectors: int) -> Work:
+def make_workspace(data: FoldData, room: int, square: int, vectors: int) -> Workspace:
     """Make scratch space for `room` features, and a Gram matrix for `square`."""
 
     def lanes(*shape: int) -> Floats:
         # An odd length keeps the rows of a matrix out of each other's cache lines.
-        return _aligned((*shape[:-1], shape[-1] | 1, WIDTH))
+        return aligned_zeros(*shape[:-1], shape[-1] | 1, WIDTH)
 
-    return Work(
+    return Workspace(
         columns=np.empty(room + 2, np.uint32),
         exact=np.empty(room + 2, np.bool_),
         products=np.empty((square, square | 1)),
@@ -128,14 +133,6 @@ def make_work(data: Folded, room: int, square: int, vectors: int) -> Work:
         scores=lanes(2, data.classes),
         predicted=lanes(len(data.present)),
     )
-
-
-def _aligned(shape: tuple[int, ...]) -> Floats:
-    """Allocate so that no `Lanes` straddles two cache lines."""
-    size = math.prod(shape)
-    flat = np.empty(size + WIDTH)
-    skip = -flat.ctypes.data // 8 % WIDTH
-    return flat[skip : skip + size].reshape(shape)
 
 
 def _exact(shifted: Floats, middles: Floats, fewest: int) -> Flags:
@@ -170,8 +167,7 @@ def _held_products(held: Floats, starts: Ints, budget: int) -> Floats:
     columns, blocks = len(held), len(starts) - 1
     if starts[1] <= _SHALLOW or 8 * WIDTH * blocks * columns**2 > budget:
         return np.empty((0, 0, 0, WIDTH))
-    table = _aligned((columns, columns, blocks, WIDTH))
-    table[:] = 0.0
+    table = aligned_zeros(columns, columns, blocks, WIDTH)
     for block in range(blocks - 1):
         for first in range(starts[block], starts[block + 1], 1024):
             part = held[:, first : min(first + 1024, starts[block + 1])]

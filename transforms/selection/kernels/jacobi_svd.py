@@ -1,21 +1,22 @@
-"""scikit-learn's LDA ignores a direction in which the class means hardly differ.
+"""One-sided Jacobi SVD, to drop the directions in which class means hardly differ.
 
+scikit-learn's LDA ignores those.
 `offsets` has a row for each class: its whitened mean, less the grand mean, times the
 root of its prior. A direction is faint if its squared singular value there is under
 `SMALLEST_EIGENVALUE` of the largest.
 """
 
-from tidyverbs.core.lanes import Lanes
-from tidyverbs.selection.kernels import inner, pasted
-from tidyverbs.selection.kernels.lanes import LaneArray, above, in_lanes, sqrt
-from tidyverbs.selection.kernels.moments import Work, all_above
-from tidyverbs.selection.kernels.whitening import SMALLEST_EIGENVALUE, invert
+from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.simd import Vector, VectorArray, above, sqrt
+from tidyverbs.selection.kernels.cholesky import SMALLEST_EIGENVALUE, invert
+from tidyverbs.selection.kernels.downdating import Workspace
+from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 
 _SWEEPS = 20
 
 
-@inner
-def dot(a: LaneArray, b: LaneArray, size: int) -> Lanes:
+@inlined
+def dot(a: VectorArray, b: VectorArray, size: int) -> Vector:
     """Sum the products of the first `size` values."""
     product = 0.0
     for i in range(size):
@@ -23,8 +24,10 @@ def dot(a: LaneArray, b: LaneArray, size: int) -> Lanes:
     return product
 
 
-@pasted
-def none_is_faint(work: Work, offsets: LaneArray, classes: int, size: int) -> bool:
+@single_use
+def none_is_faint(
+    work: Workspace, offsets: VectorArray, classes: int, size: int
+) -> bool:
     """Say, cheaply, whether it is certain that no direction is faint."""
     gram, total = in_lanes(work.gram), 0.0
     if size < classes - 1:
@@ -38,8 +41,10 @@ def none_is_faint(work: Work, offsets: LaneArray, classes: int, size: int) -> bo
     return all_above(1.0 / (total * trace), SMALLEST_EIGENVALUE)
 
 
-@inner
-def drop_faint(offsets: LaneArray, centres: LaneArray, classes: int, size: int) -> None:
+@inlined
+def drop_faint(
+    offsets: VectorArray, centres: VectorArray, classes: int, size: int
+) -> None:
     """Project `centres` on the clear directions, found by Hestenes' rotations."""
     for _ in range(_SWEEPS):
         largest = skew = 0.0

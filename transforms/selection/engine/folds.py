@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold
 
-from tidyverbs.core.arrays import Codes, Floats, Ints
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.groups import group_ids
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 
 Cv: TypeAlias = Any
 """A number of folds, "loo", a scikit-learn splitter, or (train, test) pairs of rows."""

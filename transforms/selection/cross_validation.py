@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import Frame, like, rebuild
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs
+from tidyverbs.core.frames import Data, Frame, match_laziness, read, summarise
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.selection.folds import Cv
-from tidyverbs.selection.judge import Judge
-from tidyverbs.selection.problem import Roles, Scoring
+from tidyverbs.selection.engine.folds import Cv
+from tidyverbs.selection.engine.scorer import Scorer
+from tidyverbs.selection.engine.spec import SelectionSpec
+from tidyverbs.selection.engine.task import Scoring
 
-MOST_FEATURES = 20
+MAX_FEATURES = 20
 """For `every_subset`: a million subsets."""
 
 
@@ -24,7 +25,7 @@ def subset_error(
     target: Columns,
     model: Any,
     cv: Cv = 10,
-    groups: Columns | None = None,
+    groups: Inputs | None = None,
     scoring: Scoring | None = None,
     seed: int = 0,
 ) -> Frame:
@@ -66,17 +67,19 @@ def subset_error(
     {'n_features': 401, 'error': 0.3813}
     """
     check = FrameChecks("subset_error", frame)
-    roles = Roles.checked(check, features, target, groups, model, cv, scoring, seed)
+    spec = SelectionSpec.checked(
+        check, features, target, groups, model, cv, scoring, seed
+    )
     schema = {"n_features": pl.Int64, "error": pl.Float64}
 
-    def score(rows: pl.DataFrame) -> pl.DataFrame:
-        judge, size = Judge(roles.read(rows), once=True), len(roles.features)
-        error = judge.error(np.arange(size, dtype=np.uint32), title=check.verb)
+    def score(data: Data) -> pl.DataFrame:
+        scorer, size = Scorer(spec.task(data), once=True), len(spec.features)
+        error = scorer.error(np.arange(size, dtype=np.uint32), title=check.verb)
         if math.isinf(error):
-            raise judge.unfit("`model` cannot be scored on these `features`")
+            raise scorer.unfit("`model` cannot be scored on these `features`")
         return pl.DataFrame({"n_features": [size], "error": [error]}, schema)
 
-    return rebuild(roles.narrow(check.guarded(frame)), score, schema)
+    return summarise(check.guarded(frame), spec.columns, score, schema)
 
 
 def every_subset(
@@ -86,7 +89,7 @@ def every_subset(
     target: Columns,
     model: Any,
     cv: Cv = 10,
-    groups: Columns | None = None,
+    groups: Inputs | None = None,
     scoring: Scoring | None = None,
     seed: int = 0,
 ) -> Frame:
@@ -105,32 +108,36 @@ def every_subset(
     [['b'], ['a', 'b']]
     """
     check = FrameChecks("every_subset", frame)
-    roles = Roles.checked(check, features, target, groups, model, cv, scoring, seed)
-    count = len(roles.features)
-    if count > MOST_FEATURES:
+    spec = SelectionSpec.checked(
+        check, features, target, groups, model, cv, scoring, seed
+    )
+    count = len(spec.features)
+    if count > MAX_FEATURES:
         raise check.error(
-            f"`features` must be at most {MOST_FEATURES} columns, not {count:,}. "
+            f"`features` must be at most {MAX_FEATURES} columns, not {count:,}. "
             "Use `anneal_features` for more."
         )
-    judge = Judge(roles.read(check.guarded(frame)))
-    fast, positions = judge.fast, np.arange(count, dtype=np.uint32)
-    room = len(fast.costs(count)) if fast else 0
+    scorer = Scorer(spec.task(read(check.guarded(frame), spec.columns)))
+    kernel, positions = scorer.kernel, np.arange(count, dtype=np.uint32)
+    room = kernel.room(count) if kernel else 0
 
     def score(first: int, last: int) -> pl.DataFrame:
         masks = np.arange(first + 1, last + 1)[:, None] >> positions & 1 == 1
         subsets = [positions[mask] for mask in masks]
-        work = fast.work(room) if fast else None
-        errors = pl.Series([judge.error(subset, work) for subset in subsets])
+        work = kernel.work(room) if kernel else None
+        errors = pl.Series([scorer.error(subset, work) for subset in subsets])
         return pl.DataFrame(
             {
                 "n_features": masks.sum(axis=1, dtype=np.int64),
                 "error": errors.replace(math.inf, None),
-                "features": judge.problem.name_lists(subsets),
+                "features": scorer.task.name_lists(subsets),
             }
         )
 
-    block = int(np.clip(1e8 / fast.operations(float(count)), 1, 2048)) if fast else 1
+    block = (
+        int(np.clip(1e8 / kernel.operations(float(count)), 1, 2048)) if kernel else 1
+    )
     result = pl.concat(in_blocks(score, 2**count - 1, block, title=check.verb))
     if result["error"].is_null().all():
-        raise judge.unfit("no subset could be scored. The first failed with")
-    return like(frame, result)
+        raise scorer.unfit("no subset could be scored. The first failed with")
+    return match_laziness(frame, result)

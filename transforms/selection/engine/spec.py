@@ -1,4 +1,4 @@
-"""The options of a search, checked. The verbs and the estimator share them."""
+"""The checked call: its columns, and the options of its search."""
 
 import itertools
 import math
@@ -8,12 +8,18 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Floats, Ints
-from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
-from tidyverbs.selection.fast import fewest_features
+from tidyverbs.core.arrays import finite_matrix
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs, quoted
+from tidyverbs.core.frames import Data
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
+from tidyverbs.core.labels import class_codes
+from tidyverbs.selection.engine.folds import Cv, Groups
+from tidyverbs.selection.engine.models import fewest_features
+from tidyverbs.selection.engine.task import Evaluation, Scoring, Task
 from tidyverbs.selection.kernels.moves import MOVES
-from tidyverbs.selection.problem import Method
 
 Moves: TypeAlias = str | Mapping[str, float] | None
 Bands: TypeAlias = int | Sequence[Columns] | None
@@ -24,11 +30,66 @@ Locate: TypeAlias = Callable[[str, Any], list[int]]
 DEFAULT_MOVES = {"add": 0.22, "drop": 0.25, "shift": 0.38, "swap": 0.15}
 """A few more drops than adds keep a subset small where size makes no difference."""
 
-MOST_CHAINS = 1_000
+MAX_CHAINS = 1_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class SelectionSpec:
+    """The columns of a frame that a verb was given, and its method."""
+
+    evaluation: Evaluation
+    features: list[str]
+    target: str
+    groups: list[str]
+
+    @classmethod
+    def checked(
+        cls,
+        check: FrameChecks,
+        features: Columns,
+        target: Columns,
+        groups: Inputs | None,
+        model: Any,
+        cv: Cv,
+        scoring: Scoring | None,
+        seed: int,
+    ) -> Self:
+        """Check a verb's arguments, from the schema alone."""
+        name = check.column("target", target)
+        keys = check.keys("groups", groups, taken={"target": name})
+        taken: dict[str, str | list[str]] = {"target": name, "groups": keys}
+        names = check.numeric("features", features, taken=taken)
+        evaluation = Evaluation.checked(
+            check, model, cv, scoring, seed, grouped=bool(keys)
+        )
+        if not (evaluation.classifies or evaluation.is_function):
+            check.numeric("target", name)
+        return cls(evaluation, names, name, keys)
+
+    @property
+    def columns(self) -> list[str]:
+        """List all the columns that the call reads."""
+        return [*self.features, self.target, *self.groups]
+
+    def task(self, data: Data) -> Task:
+        """Turn the columns into arrays, refusing missing values."""
+        check = self.evaluation.check
+        x = finite_matrix(check, "features", data, self.features, "F")
+        y = data[self.target]
+        if self.evaluation.classifies or self.evaluation.is_function:
+            codes, _ = class_codes(check, "target", data, self.target)
+            target = (
+                _labels(check, y, codes) if self.evaluation.classifies else y.to_numpy()
+            )
+        else:
+            target = finite_matrix(check, "target", data, [self.target])[:, 0]
+        keys = [data[name] for name in self.groups]
+        groups = Groups.of(keys) if keys else None
+        return Task(self.evaluation, self.features, x, target, groups)
+
+
+@dataclass(frozen=True)
+class SearchSpec:
     """What a search may do. `keep` and `start` are positions of features."""
 
     penalty: float
@@ -51,10 +112,14 @@ class Settings:
 
     @classmethod
     def checked(
-        cls, method: Method, count: int, locate: Locate, given: Mapping[str, Any]
+        cls,
+        evaluation: Evaluation,
+        count: int,
+        locate: Locate,
+        given: Mapping[str, Any],
     ) -> Self:
         """Check the options in `given`, for a search among `count` features."""
-        check = method.check
+        check = evaluation.check
 
         def option(
             arg: str, default: Any, test: Callable[..., Any], *limits: int
@@ -69,7 +134,7 @@ class Settings:
         for what, size in [
             ("`min_features` is", low),
             ("`keep` comes to", len(keep)),
-            ("the model's `n_components` is", fewest_features(method.model)),
+            ("the model's `n_components` is", fewest_features(evaluation.model)),
         ]:
             if size > count:
                 raise check.error(f"{what} {size}, but there are {count} feature(s).")
@@ -97,7 +162,7 @@ class Settings:
             temp=option("temp", 10.0 * as_in_r, check.positive),
             tmax=option("tmax", 10, check.integer, 1, 10**15),
             steps=option("steps", None, check.integer, 0, 10**15),
-            chains=option("chains", None, check.integer, 1, MOST_CHAINS),
+            chains=option("chains", None, check.integer, 1, MAX_CHAINS),
             time_limit=option("time_limit", math.inf, check.positive),
         )
 
@@ -158,3 +223,20 @@ def _shares(check: Checks, moves: Moves) -> Floats:
     if not 0 < shares[-1] < math.inf:
         raise check.error("`moves` must give some move a share above 0.")
     return shares / shares[-1]  # type: ignore[no-any-return]
+
+
+def _labels(check: Checks, labels: pl.Series, codes: Codes) -> NDArray[Any]:
+    """Keep labels that scikit-learn takes, since a model's settings may name them."""
+    if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return labels.unique().sort().to_numpy().astype(str)[codes]
+    if labels.dtype.is_float() or labels.dtype.is_decimal():
+        values = labels.cast(pl.Float64).to_numpy()
+        if (values != np.round(values)).any():
+            raise check.error(
+                "`model` is a classifier, but `target` holds fractions. Use a "
+                "regressor, or cast the labels to text."
+            )
+        return values
+    if labels.dtype.is_integer() or labels.dtype == pl.Boolean:
+        return labels.to_numpy()
+    return codes

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Flags, Floats, Ints
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.core.threads import in_blocks
+from tidyverbs.selection.engine.task import Task
 from tidyverbs.selection.kernels.moves import NONE
-from tidyverbs.selection.problem import Problem
 
 NEIGHBOURS = 24
 """How many correlated units a shift chooses among."""
@@ -32,22 +32,22 @@ def neighbours(x: Floats, edges: Ints, free: Flags) -> Ints:
     return np.concatenate(in_blocks(nearest, len(free), 256))
 
 
-def draws(problem: Problem, edges: Ints, free: Flags) -> Ints:
+def draws(task: Task, edges: Ints, free: Flags) -> Ints:
     """List the free units, repeating those most correlated with the target.
 
     The repeats fall off as 1 / rank, and are about half of the list. The other half
     keeps a chance for the units that help only in company.
     """
-    units, rows = np.flatnonzero(free), _sample(len(problem.x))
-    if problem.method.is_function:
+    units, rows = np.flatnonzero(free), _sample(len(task.x))
+    if task.evaluation.is_function:
         return units
-    if problem.classes is None:
-        targets = problem.y[rows, None]
+    if task.classes is None:
+        targets = task.y[rows, None]
     else:
-        classes = problem.classes[rows]
+        classes = task.classes[rows]
         targets = 1.0 * (classes[:, None] == np.unique(classes))
     targets = _standardised(targets, np.arange(targets.shape[1] + 1))
-    correlations = targets.T @ _standardised(problem.x[rows], edges)
+    correlations = targets.T @ _standardised(task.x[rows], edges)
     order = np.argsort(-np.square(correlations).sum(axis=0)[units], kind="stable")
     weights = 1 / (np.arange(len(units)) + 10)
     repeats = np.round(len(units) * weights / weights.sum()).astype(np.int64)

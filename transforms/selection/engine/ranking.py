@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats, Ints
-
-ROUNDING = 1e-9
-"""Objectives that differ by less than this share are tied."""
+from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.selection.kernels.ties import ROUNDING
 
 
 def best_of_each_size(sizes: Floats, objectives: Floats) -> Ints:

@@ -1,4 +1,4 @@
-"""Each fold's training means and cross-products: those of all rows, less its own.
+"""Gram downdating: a fold's cross-products are those of all rows, less its own.
 
 Kernels answer NaN, here called `DOUBT`, wherever rounding could make them differ from
 scikit-learn, which is then asked instead.
@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Flags, Floats, Ints
-from tidyverbs.core.lanes import Lanes
-from tidyverbs.selection.kernels import inner, pasted
-from tidyverbs.selection.kernels.lanes import WIDTH, above, in_lanes, sqrt, total
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
+from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
+from tidyverbs.selection.kernels.lanes import in_lanes
 
 Subset: TypeAlias = NDArray[np.uint32]
 """Positions of features, in rising order."""
@@ -23,7 +23,7 @@ COLLAPSED = 1e-6
 """A difference under this share of its terms has too few digits left."""
 
 
-class Folded(NamedTuple):
+class FoldData(NamedTuple):
     """The data, laid out by fold. An axis in lanes holds the folds of one block.
 
     The columns are the features, the target, and a 0/1 column for each class. A
@@ -56,7 +56,7 @@ class Folded(NamedTuple):
     """Column: where it has next to no variance, it is exactly constant."""
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's scratch space. The floats from `counts` on are in lanes."""
 
     columns: Subset
@@ -74,7 +74,7 @@ class Work(NamedTuple):
     gram: Floats
     """Column, column: scaled cross-products about the class means."""
     root: Floats
-    """Column, column: see `whitening.invert`."""
+    """Column, column: see `cholesky.invert`."""
     small_root: Floats
     """Class, class."""
     slopes: Floats
@@ -87,8 +87,8 @@ class Work(NamedTuple):
     """Depth: the predictions for the held-out rows."""
 
 
-@inner
-def choose(data: Folded, work: Work, subset: Subset) -> int:
+@inlined
+def choose(data: FoldData, work: Workspace, subset: Subset) -> int:
     """Make `subset` the one that is worked on, and give its size."""
     for i in range(len(subset)):
         work.columns[i] = subset[i]
@@ -98,8 +98,8 @@ def choose(data: Folded, work: Work, subset: Subset) -> int:
     return len(subset)
 
 
-@pasted
-def gather_products(data: Folded, work: Work, size: int) -> None:
+@single_use
+def gather_products(data: FoldData, work: Workspace, size: int) -> None:
     """Fetch or form the subset's cross-products over all rows."""
     rows = in_lanes(data.rows)
     for i in range(size):
@@ -111,11 +111,11 @@ def gather_products(data: Folded, work: Work, size: int) -> None:
                 product = 0.0
                 for row in range(rows.shape[1]):
                     product += rows[a, row] * rows[b, row]
-                work.products[i, j] = total(product)
+                work.products[i, j] = reduce_sum(product)
 
 
-@inner
-def held_product(data: Folded, a: Position, b: Position, block: int) -> Lanes:
+@inlined
+def held_product(data: FoldData, a: Position, b: Position, block: int) -> Vector:
     """Fetch or form two columns' cross-product over the held-out rows."""
     if len(data.held_products):
         return in_lanes(data.held_products)[a, b, block]
@@ -125,8 +125,8 @@ def held_product(data: Folded, a: Position, b: Position, block: int) -> Lanes:
     return product
 
 
-@inner
-def centre(data: Folded, work: Work, size: int, block: int, scale: bool) -> bool:
+@inlined
+def centre(data: FoldData, work: Workspace, size: int, block: int, scale: bool) -> bool:
     """Find counts, means, variances and units, and say whether they can be trusted."""
     counts, means = in_lanes(work.counts), in_lanes(work.means)
     variances, units = in_lanes(work.variances), in_lanes(work.units)
@@ -150,11 +150,11 @@ def centre(data: Folded, work: Work, size: int, block: int, scale: bool) -> bool
             doubts += 1.0 - varies
         variances[i] *= varies
         units[i] = varies / sqrt(variances[i] + (1.0 - varies)) if scale else varies
-    return total(doubts) == 0
+    return reduce_sum(doubts) == 0
 
 
-@pasted
-def form_gram(data: Folded, work: Work, size: int, block: int) -> None:
+@single_use
+def form_gram(data: FoldData, work: Workspace, size: int, block: int) -> None:
     """Fill `gram`, after `gather_products` and `centre`."""
     counts, means = in_lanes(work.counts), in_lanes(work.means)
     gram, units = in_lanes(work.gram), in_lanes(work.units)
@@ -168,8 +168,10 @@ def form_gram(data: Folded, work: Work, size: int, block: int) -> None:
         gram[i, i] = in_lanes(work.variances)[i] * units[i] * units[i]
 
 
-@inner
-def target_product(data: Folded, work: Work, size: int, i: int, block: int) -> Lanes:
+@inlined
+def target_product(
+    data: FoldData, work: Workspace, size: int, i: int, block: int
+) -> Vector:
     """Give the centred cross-product of the subset's column i and the target."""
     a, means = work.columns[i], in_lanes(work.means)
     product = data.margins[a, 0] - held_product(data, a, work.columns[size], block)
@@ -177,8 +179,8 @@ def target_product(data: Folded, work: Work, size: int, i: int, block: int) -> L
     return product
 
 
-@inner
-def squared_error(data: Folded, work: Work, size: int, block: int) -> float:
+@inlined
+def squared_error(data: FoldData, work: Workspace, size: int, block: int) -> float:
     """Sum the held-out rows' squared errors under `slopes`."""
     slopes, means = in_lanes(work.slopes), in_lanes(work.means)
     intercept = means[0, size]
@@ -197,8 +199,8 @@ def squared_error(data: Folded, work: Work, size: int, block: int) -> float:
                 cross += slopes[j] * products[a, work.columns[j], block]
             crosses += 2.0 * slopes[i] * cross
             squares += slopes[i] * slopes[i] * products[a, a, block]
-        if total(squares + crosses) > COLLAPSED * total(squares):
-            return total(squares + crosses)
+        if reduce_sum(squares + crosses) > COLLAPSED * reduce_sum(squares):
+            return reduce_sum(squares + crosses)
 
     held, loss = in_lanes(data.held), 0.0
     for depth in range(first, last):
@@ -208,10 +210,4 @@ def squared_error(data: Folded, work: Work, size: int, block: int) -> float:
         in_lanes(work.predicted)[depth] = predicted
         error = predicted - held[work.columns[size], depth]
         loss += error * error * in_lanes(data.present)[depth]
-    return total(loss)
-
-
-@inner
-def all_above(value: Lanes, floor: Lanes) -> bool:
-    """Say whether every lane is above `floor`, which NaN is not."""
-    return total(above(value, floor)) == WIDTH
+    return reduce_sum(loss)
