@@ -168,7 +168,11 @@ def residual_race(frame: pl.DataFrame, on: list[str], by: str | None = None) -> 
     theirs = resid if by is None else resid.over(by)
     return Race(
         lambda: frame.pipe(tv.residualize, "y", on=on, by=by)["y_resid"],
-        {"polars-ds": lambda: frame.with_columns(theirs)["resid"]},
+        {
+            "polars-ds, singularity guard off": lambda: frame.with_columns(theirs)[
+                "resid"
+            ]
+        },
         agree=same,
     )
 

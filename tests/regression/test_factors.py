@@ -7,7 +7,7 @@ import pytest
 import tidyverbs as tv
 from tests.regression import obvious
 from tests.regression.obvious import assert_close, random_frame
-from tidyverbs.regression import crossing, redundancy
+from tidyverbs.regression.engine import rank, schur
 
 F, H = pl.col("f"), pl.col("h")
 
@@ -67,13 +67,13 @@ def test_very_uneven_weights_converge_to_the_right_fit(factors):
 
 
 def test_an_iteration_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(crossing, "MAX_ITERATIONS", 20)
+    monkeypatch.setattr(schur, "MAX_ITERATIONS", 20)
     with pytest.raises(ValueError, match="`factors` did not converge in 20 iterations"):
         chain(150).pipe(tv.residualize, "y", factors=["f", "h"])
 
 
 def test_factors_too_loose_to_count_are_refused(monkeypatch):
-    monkeypatch.setattr(redundancy, "MAX_LOOSE", 2)
+    monkeypatch.setattr(rank, "MAX_INACTIVE", 2)
     frame = random_frame(200, f=150, h=150, k=150)
     with pytest.raises(ValueError, match="`factors` overlap too thinly"):
         frame.pipe(tv.residualize, "y", factors=["f", "h", "k"])
@@ -136,15 +136,15 @@ def test_a_few_late_rows_that_link_factors_count_in_the_rank(seed):
     assert_fits_like_dummies(frame, ["f", "h", "k"])
 
 
-def test_more_columns_than_a_pack_and_rows_in_several_lanes(monkeypatch):
-    monkeypatch.setattr(crossing, "_LANE_ROWS", 50)
+def test_more_columns_than_a_vector_and_rows_in_several_parts(monkeypatch):
+    monkeypatch.setattr(schur, "_PART_ROWS", 50)
     more = {f"p{i}": (pl.col("a") * i).sin() + H * i for i in range(1, 11)}
     frame = random_frame(2_000, holes=0.01, f=60, h=9, k=4).with_columns(**more)
     assert_fits_like_dummies(frame, ["f", "h", "k"], on=list(more))
 
 
 @pytest.mark.parametrize("rows", [900, 1_200, 1_600])
-def test_many_loose_levels_are_tied_to_the_exact_rank(rows):
+def test_many_inactive_levels_give_the_exact_rank(rows):
     frame = random_frame(rows, f=300, h=300, k=300)
     dummies = frame.select("f", "h", "k").to_dummies().to_numpy()
     df = frame.pipe(tv.regression_summary, "y", factors=["f", "h", "k"])["df"].item()

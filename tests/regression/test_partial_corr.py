@@ -1,23 +1,13 @@
-import pickle
-
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from polars.testing import assert_frame_equal
 from scipy import stats
 
 import tidyverbs as tv
 from tests.regression import obvious
 from tests.regression.obvious import assert_close, random_frame
-from tidyverbs.core.checks import FrameChecks
-from tidyverbs.core.frames import read
-from tidyverbs.regression import models
-from tidyverbs.regression.blocks import summarise_rows
-from tidyverbs.regression.correlations import Plan
-from tidyverbs.regression.fitting import Table
-from tidyverbs.regression.models import Model
-from tidyverbs.regression.summaries import merge
+from tidyverbs.regression.engine import spec
 
 TABLE = pl.DataFrame(
     {
@@ -165,17 +155,6 @@ def test_given_others_survives_redundant_columns(ties, columns):
     assert_like_obvious(result, scaled, columns, ["c"])
 
 
-def test_the_result_can_be_built_from_merged_summaries_of_parts():
-    frame = random_frame(90, holes=0.05)
-    check = FrameChecks("partial_corr", frame)
-    model = Model.checked(check, "columns", ["x", "y"], on="a", factors=())
-    plan = pickle.loads(pickle.dumps(Plan.checked(model, "pearson", False, 0.95)))
-    tables = [Table(model, read(part, model.inputs)) for part in frame.iter_slices(25)]
-    summary = merge([summarise_rows(t.design(model.targets).sample) for t in tables])
-    result = plan.frame(plan.pairs(plan.model.solve(summary, model.targets)))
-    assert_frame_equal(result, pair(frame, on="a"), rel_tol=1e-12)
-
-
 def test_a_perfect_correlation_is_certain():
     result = pair(TABLE.with_columns(y=Z - 3 * X), on="z")
     assert result.select("estimate", "conf_high").row(0) == pytest.approx((-1, -1))
@@ -201,7 +180,7 @@ def test_a_senseless_call_is_refused(columns, options, message):
 
 
 def test_a_result_too_long_to_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(models, "MAX_RESULT_ROWS", 8)
+    monkeypatch.setattr(spec, "MAX_RESULT_ROWS", 8)
     with pytest.raises(ValueError, match="3 groups of `by` would give 9 rows"):
         TABLE.pipe(tv.partial_corr, ["x", "y", "z"], by="g")
 

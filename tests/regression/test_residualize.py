@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -9,10 +8,6 @@ import pytest
 import tidyverbs as tv
 from tests.regression import obvious
 from tests.regression.obvious import assert_close, random_frame
-from tidyverbs.regression.blocks import Sample, summarise_rows
-from tidyverbs.regression.residuals import Slopes
-from tidyverbs.regression.solutions import solve
-from tidyverbs.regression.summaries import merge
 
 LINE = pl.DataFrame({"x": [1, 2, 3, 4], "y": [13, 13, 15, 19]})
 LEFT = [1, -1, -1, 1]
@@ -215,20 +210,6 @@ def test_one_fit_copies_no_design_matrix():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2 * frame["y"].estimated_size() + 5e6 * pl.thread_pool_size()
-
-
-def test_summaries_of_parts_merge_to_the_fit_of_the_whole():
-    frame = random_frame(200, holes=0.05).with_columns(pl.col("a").round() + 1e12)
-    sample = Sample([frame[name] for name in "aby"])
-    cuts = [(0, 0), (0, 1), (1, 90), (90, 90), (90, 200)]
-    samples = [Sample([column[a:b] for column in sample.columns]) for a, b in cuts]
-    parts = [pickle.dumps(summarise_rows(part)) for part in samples]
-    solution = solve(merge([pickle.loads(part) for part in parts]), 2, np.zeros(3))
-
-    (result,) = Slopes.of(solution, 2).apply(sample)
-    expected, df = obvious.fit(frame.with_columns(pl.col("a") - 1e12), "y", "ab")
-    np.testing.assert_allclose(result, expected, atol=1e-12)
-    assert solution.df.tolist() == [df]
 
 
 def test_an_infinity_in_a_row_of_weight_zero_gives_null():

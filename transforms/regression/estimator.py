@@ -1,30 +1,26 @@
-"""Residuals inside a scikit-learn Pipeline."""
+"""`Residualizer`: residuals inside a scikit-learn Pipeline."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import (
-    _check_feature_names_in,
-    _check_sample_weight,
-    check_is_fitted,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tidyverbs.core.arrays import Codes, Floats, matrix
+from tidyverbs.core.arrays import matrix
 from tidyverbs.core.checks import Checks, Columns, FrameChecks
+from tidyverbs.core.estimators import feature_names, in_memory, named, one_column
 from tidyverbs.core.frames import Data, read, spare_name
 from tidyverbs.core.groups import group_ids
-from tidyverbs.regression.absorption import Step, is_left, repeated, unsettled
-from tidyverbs.regression.blocks import Column, Sample, as_columns
-from tidyverbs.regression.fitting import Table, complete, missing
-from tidyverbs.regression.models import Model, out_of_range
-from tidyverbs.regression.residuals import Slopes, batches
+from tidyverbs.core.kernels.arrays import Codes, Floats
+from tidyverbs.regression.engine.blocks import Column, Sample, as_column
+from tidyverbs.regression.engine.design import Design, ModelFrame, complete, missing
+from tidyverbs.regression.engine.fixed_effects import Effects, non_estimable, subtract
+from tidyverbs.regression.engine.residuals import Slopes, designs
+from tidyverbs.regression.engine.spec import RegressionSpec, out_of_range
 
 Features: TypeAlias = Columns | int | Sequence[int | str]
 
@@ -36,11 +32,11 @@ class _Fit(NamedTuple):
 
     targets: list[str]
     slopes: Slopes
-    steps: list[Step]
-    probe: list[Step]
+    effects: list[Effects]
+    null_vector: list[Effects]
 
 
-class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Residualizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Remove confounders from the other features, with slopes learned in `fit` alone.
 
     `transform` gives the residuals of every column that is no control, under its own
@@ -85,8 +81,8 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Learn the slopes and the factors' effects. `y` is ignored."""
         frame = self._frame(X, reset=True)
         check = FrameChecks(_CHECK.verb, frame, "X")
-        on = _named("on", self.on, frame.columns)
-        factors = _named("factors", self.factors, frame.columns)
+        on = named(_CHECK, "on", self.on, frame.columns)
+        factors = named(_CHECK, "factors", self.factors, frame.columns)
         controls = {*check.columns("on", on, optional=True)}
         controls |= {*check.keys("factors", factors)}
         targets = [name for name in frame.columns if name not in controls]
@@ -98,9 +94,9 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         weights = None
         if sample_weight is not None:
             weights = spare_name(frame.columns)
-            values = _check_sample_weight(sample_weight, frame, dtype=np.float64)
-            frame = frame.hstack([pl.Series(weights, values)])
-        model = Model.checked(
+            values = one_column(_CHECK, "sample_weight", sample_weight, len(frame))
+            frame = frame.hstack([pl.Series(weights, values.astype(float))])
+        spec = RegressionSpec.checked(
             FrameChecks(_CHECK.verb, frame),
             "X",
             targets,
@@ -110,12 +106,12 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             intercept=self.intercept,
             tolerance=self.tolerance,
         )
-        table = Table(model, read(frame, model.inputs))
-        self._fits = [_learn(table, targets) for targets in batches(table)]
-        self._on, self._targets = model.on, model.targets
+        table = ModelFrame(spec, read(frame, spec.inputs))
+        self._fits = list(map(_learn, designs(table)))
+        self._on, self._targets = spec.on, spec.targets
         self._levels = {
             name: table.data[name].gather(levels.firsts)
-            for name, levels in zip(model.factors, table.levels, strict=True)
+            for name, levels in zip(spec.factors, table.levels, strict=True)
         }
         return self
 
@@ -135,10 +131,10 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for fit in self._fits:
             names = [*self._on, *fit.targets]
             if codes:
-                self._require_settled(fit, data, codes)
-                columns = list(repeated(fit.steps, matrix(data, names, "F").T, codes))
+                self._require_estimable(fit, data, codes)
+                columns = list(subtract(fit.effects, matrix(data, names, "F").T, codes))
             else:
-                columns = as_columns([data[name] for name in names])
+                columns = [as_column(data[name]) for name in names]
             found.update(
                 zip(fit.targets, fit.slopes.apply(Sample(columns)), strict=True)
             )
@@ -149,8 +145,8 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ) -> NDArray[np.object_]:
         """Name the columns that `transform` gives."""
         check_is_fitted(self)
-        names: NDArray[np.object_] = _check_feature_names_in(self, input_features)
-        return names[np.isin(self._names(), self._targets)]
+        names: NDArray[np.object_] = super().get_feature_names_out(input_features)
+        return names[np.isin(feature_names(self), self._targets)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fits")
@@ -160,16 +156,11 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _names(self) -> list[str]:
-        positions = [f"x{i}" for i in range(self.n_features_in_)]
-        return list(getattr(self, "feature_names_in_", positions))
-
     def _frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
         """Give any input as a Polars frame, with the names that `fit` saw."""
-        if isinstance(X, pl.LazyFrame):
-            X = X.collect()
+        X = in_memory(X)
         if not hasattr(X, "columns"):
-            dtype = None if _as_list(self.factors) else [np.float64, np.float32]
+            dtype = None if np.size(self.factors) else [np.float64, np.float32]
             X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if isinstance(X, np.ndarray):
@@ -177,15 +168,14 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         else:
             columns = list(X if isinstance(X, pl.DataFrame) else pl.from_pandas(X))
         return pl.DataFrame(
-            dict(zip(self._names(), columns, strict=True)), strict=False
+            dict(zip(feature_names(self), columns, strict=True)), strict=False
         )
 
-    def _require_settled(self, fit: _Fit, data: Data, codes: list[Codes]) -> None:
+    def _require_estimable(self, fit: _Fit, data: Data, codes: list[Codes]) -> None:
         """Refuse rows whose levels have no effect that `fit` could have learned."""
         known = np.logical_or.reduce([complete(data, [name]) for name in fit.targets])
         known &= complete(data, [*self._on, *self._levels])
-        probe = repeated(fit.probe, np.zeros((1, len(known))), codes)[0]
-        if len(rows := np.flatnonzero(known & (np.isnan(probe) | is_left(probe)))):
+        if len(rows := np.flatnonzero(known & non_estimable(fit.null_vector, codes))):
             row = int(rows[0])
             levels = ", ".join(f'"{n}" is {data[n][row]!r}' for n in self._levels)
             raise _CHECK.error(
@@ -194,34 +184,20 @@ class Residualizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
 
 
-def _learn(table: Table, targets: list[str]) -> _Fit:
-    design = table.design(targets)
+def _learn(design: Design) -> _Fit:
+    table, targets = design.frame, list(design.targets)
     (solution,) = design.fit(lambda solution: solution)
     if solution.df[0] < 1:
         raise _CHECK.error(
             f'"{targets[0]}" has {solution.n[0]} sample(s) without a missing value '
             "or a weight of zero, and the controls leave them no degree of freedom."
         )
-    slopes = Slopes.of(solution, len(table.model.on))
-    if design.factors is None or design.absorption is None:
+    slopes = Slopes.of(solution, len(table.spec.on))
+    if design.fixed_effects is None or design.demeaned is None:
         return _Fit(targets, slopes, [], [])
-    return _Fit(targets, slopes, design.absorption.steps, unsettled(design.factors)[1])
-
-
-def _as_list(features: Features) -> list[Any]:
-    many = isinstance(features, list | tuple | range | np.ndarray)
-    return list(features) if many else [features]  # type: ignore[arg-type]
-
-
-def _named(arg: str, features: Features, names: Sequence[str]) -> list[Any]:
-    """Replace positions by names."""
-    last = len(names) - 1
-    return [
-        names[_CHECK.integer(arg, feature, -len(names), last)]
-        if isinstance(feature, numbers.Integral)
-        else feature
-        for feature in _as_list(features)
-    ]
+    return _Fit(
+        targets, slopes, design.demeaned.effects, design.fixed_effects.null_vector()
+    )
 
 
 def _codes(name: str, data: Data, seen: pl.Series) -> Codes:

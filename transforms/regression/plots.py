@@ -3,13 +3,13 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from tidyverbs.core.arrays import Floats, Ints
-from tidyverbs.core.checks import Columns, FrameChecks, quoted
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs, quoted
 from tidyverbs.core.frames import AnyFrame, read
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.plots import color, figure
-from tidyverbs.regression.fitting import Table
-from tidyverbs.regression.models import Model
-from tidyverbs.regression.residuals import Slopes
+from tidyverbs.regression.engine.design import ModelFrame
+from tidyverbs.regression.engine.residuals import Slopes
+from tidyverbs.regression.engine.spec import RegressionSpec
 
 MAX_POINTS = 20_000
 
@@ -18,8 +18,8 @@ def plot_partial(
     frame: AnyFrame,
     columns: Columns,
     *,
-    on: Columns = (),
-    factors: Columns = (),
+    on: Inputs = (),
+    factors: Inputs = (),
     tolerance: float = 0.0,
 ) -> go.Figure:
     """Plot what the controls leave of one column against what they leave of another.
@@ -47,33 +47,31 @@ def plot_partial(
     'r = 0.919, slope = 0.241, n = 4'
     """
     check = FrameChecks("plot_partial", frame)
-    model = Model.checked(
+    spec = RegressionSpec.checked(
         check, "columns", columns, on=on, factors=factors, tolerance=tolerance
     )
-    if len(model.targets) != 2:
-        raise check.error(
-            f"`columns` must be two columns, not {quoted(model.targets)}."
-        )
-    design = Table(model, read(check.guarded(frame.lazy()), model.inputs)).design(
-        model.targets
+    if len(spec.targets) != 2:
+        raise check.error(f"`columns` must be two columns, not {quoted(spec.targets)}.")
+    design = ModelFrame(spec, read(check.guarded(frame.lazy()), spec.inputs)).design(
+        spec.targets
     )
     (solution,) = design.fit(lambda solution: solution)
     if solution.df[0] < 2:
         raise check.error(
             f"{solution.n[0]} complete rows leave no degree of freedom to plot."
         )
-    for name, left in zip(model.targets, solution.left[0, -2:], strict=True):
+    for name, left in zip(spec.targets, solution.left[0, -2:], strict=True):
         if not left:
             raise check.error(f'the controls leave nothing of "{name}" to plot.')
 
-    points = np.array(Slopes.of(solution, len(model.on)).apply(design.sample))
+    points = np.array(Slopes.of(solution, len(spec.on)).apply(design.sample))
     x, y = points = points[:, ~np.isnan(points).any(axis=0)]
     slope, r = (x @ y) / (x @ x), np.corrcoef(x, y)[0, 1]
     drawn, ends = points[:, _drawn(x, y)], np.array([x.min(), x.max()])
 
-    controls = [*model.on, *model.factors]
+    controls = [*spec.on, *spec.factors]
     given = ", ".join(controls) if len(controls) < 4 else f"{len(controls)} controls"
-    x_title, y_title = (f"{name} | {given or 'its mean'}" for name in model.targets)
+    x_title, y_title = (f"{name} | {given or 'its mean'}" for name in spec.targets)
     marker = {"color": color(0), "size": 8 if len(x) < 500 else 3, "opacity": 0.7}
     return (
         figure(x=x_title, y=y_title)

@@ -1,19 +1,13 @@
 """Residuals and partial correlations of a Spark table, by group or as a whole."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from tidyverbs.core.checks import Columns
-from tidyverbs.core.frames import Data
-from tidyverbs.regression.blocks import window
-from tidyverbs.regression.correlations import SCHEMA, Pairs, Plan
-from tidyverbs.regression.fitting import Table
-from tidyverbs.regression.models import Model
-from tidyverbs.regression.residuals import Slopes, residual_names, residuals
-from tidyverbs.spark.pooling import Pool
+from tidyverbs.core.checks import Columns, Inputs
+from tidyverbs.regression.engine.correlations import SCHEMA, CorrelationSpec
+from tidyverbs.regression.engine.pooled import PooledFit, pooled_correlations
+from tidyverbs.regression.engine.residuals import residual_names, residuals
+from tidyverbs.regression.engine.spec import RegressionSpec
 from tidyverbs.spark.schemas import spark_fields
 from tidyverbs.spark.source import Source
 
@@ -22,10 +16,10 @@ def residualize(
     frame: DataFrame,
     columns: Columns,
     *,
-    on: Columns = (),
-    factors: Columns = (),
-    by: Columns | None = None,
-    weights: str | None = None,
+    on: Inputs = (),
+    factors: Inputs = (),
+    by: Inputs | None = None,
+    weights: Inputs | None = None,
     intercept: bool = True,
     tolerance: float = 0.0,
     name: str | None = None,
@@ -45,7 +39,7 @@ def residualize(
     [1.0, -1.0, -1.0, 1.0]
     """
     source = Source("residualize", frame)
-    model = Model.checked(
+    spec = RegressionSpec.checked(
         source.check,
         "columns",
         columns,
@@ -56,42 +50,27 @@ def residualize(
         intercept=intercept,
         tolerance=tolerance,
     )
-    names = residual_names(source.check, model.targets, name)
+    names = residual_names(source.check, spec.targets, name)
     outputs = dict.fromkeys(names, pl.Float64)
-    if model.by:
+    if spec.by:
         return source.add_columns(
-            model.inputs, lambda data: residuals(model, data), outputs, by=model.by
+            spec.inputs, lambda data: residuals(spec, data), outputs, by=spec.by
         )
 
     source.require_distinct([*source.fields, *names])  # before any reading
     source = source.pinned()
-    pool = Pool.surveyed(source, model)
-    solutions = pool.solve(source, [[target] for target in model.targets])
-
-    def compute(data: Data) -> list[pl.Series]:
-        table, found = pool.table(data), []
-        for target, solution in zip(model.targets, solutions, strict=True):
-            design = table.design([target])
-            [left] = Slopes.of(solution, len(pool.model.on)).apply(design.sample)
-            if table.weights is not None:
-                left[np.isnan(window(table.weights))] = np.nan
-                if pool.dummies:
-                    left[pool.unsettled(design, solution)] = np.nan
-            found.append(pl.Series(left, nan_to_null=True))
-        return found
-
-    return source.add_columns(
-        model.inputs, compute, outputs, by=pool.by, made=len(pool.dummies)
-    )
+    pooled = PooledFit(spec, source.reduce)
+    compute = pooled.residuals(source.reduce)
+    return source.add_columns(spec.inputs, compute, outputs, **pooled.chunks)
 
 
 def partial_corr(
     frame: DataFrame,
     columns: Columns,
     *,
-    on: Columns = (),
-    factors: Columns = (),
-    by: Columns | None = None,
+    on: Inputs = (),
+    factors: Inputs = (),
+    by: Inputs | None = None,
     method: str = "pearson",
     given_others: bool = False,
     confidence: float = 0.95,
@@ -112,51 +91,21 @@ def partial_corr(
     """
     source = Source("partial_corr", frame)
     check = source.check
-    model = Model.checked(
+    spec = RegressionSpec.checked(
         check, "columns", columns, on=on, factors=factors, by=by, tolerance=tolerance
     )
-    plan = Plan.checked(model, method, given_others, confidence)
-    if model.by:
-        model.schema(SCHEMA)  # refuses a key that has the name of a result
-        fields = [*(source.fields[k] for k in model.by), *spark_fields(check, SCHEMA)]
-        return source.summarise(model.inputs, plan.compute, fields, by=model.by)
-    if plan.ranked:
+    call = CorrelationSpec.checked(spec, method, given_others, confidence)
+    if spec.by:
+        spec.schema(SCHEMA)  # refuses a key that has the name of a result
+        fields = [*(source.fields[k] for k in spec.by), *spark_fields(check, SCHEMA)]
+        return source.summarise(spec.inputs, call.compute, fields, by=spec.by)
+    if call.ranked:
         raise check.error(
             '`method` "spearman" needs `by` on Spark, since the ranks of a whole table '
             "cannot be merged from its partitions. Rank the complete rows first, and "
             'use "pearson".'
         )
 
-    one_fit = given_others or len(model.targets) == 2
-    if model.factors or not one_fit:
-        source = source.pinned(model.inputs)
-    fits = plan.fits([model.targets] if one_fit else _alike(source, model))
-    pool = Pool.surveyed(source, model)
-    solutions = pool.solve(source, [names for names, _ in fits], chained=given_others)
-
-    shape = (1, len(model.targets) * (len(model.targets) - 1) // 2)
-    pairs = Pairs(np.empty(shape), *np.empty((2, *shape), np.int64))
-    for (_, places), solution in zip(fits, solutions, strict=True):
-        found = plan._replace(model=pool.model).pairs(solution)
-        for to, part in zip(pairs, found, strict=True):
-            to[:, places] = part
-    return source.like(plan.frame(pairs))
-
-
-def _alike(source: Source, model: Model) -> list[list[str]]:
-    """Sort the targets into sets that lack the same rows in every chunk."""
-    bare = Model(model.check, model.types, model.targets, on=())
-
-    def split(
-        these: Sequence[list[str]], those: Sequence[list[str]]
-    ) -> list[list[str]]:
-        other = {name: number for number, names in enumerate(those) for name in names}
-        sets: dict[tuple[int, int], list[str]] = {}
-        for number, names in enumerate(these):
-            for name in names:
-                sets.setdefault((number, other[name]), []).append(name)
-        return list(sets.values())
-
-    return source.reduce(
-        model.targets, lambda data: Table(bare, data).alike(bare.targets), split
-    )
+    if spec.factors or not call.is_one_fit:
+        source = source.pinned(spec.inputs)
+    return source.like(pooled_correlations(call, source.reduce))

@@ -6,7 +6,7 @@ import pytest
 import tidyverbs as tv
 from tests.regression import obvious
 from tests.regression.obvious import assert_close, random_frame
-from tidyverbs.regression import blocks
+from tidyverbs.regression.engine import blocks
 
 STORAGE = {
     "slice": lambda f: pl.concat([f[:13], f, f[:5]], rechunk=True)[13:-5],
@@ -25,7 +25,7 @@ STORAGE = {
 def test_blocks_that_cut_across_chunks_read_the_right_rows(
     monkeypatch, store, holes, by
 ):
-    for size, values in {"_WHOLE": 0, "_BLOCK": 200, "_SLAB": 1_000}.items():
+    for size, values in {"_BLOCK": 200, "_SLAB": 1_000}.items():
         monkeypatch.setattr(blocks, f"{size}_VALUES", values)
     frame = store(random_frame(700, holes=holes, g=2))
     result = frame.pipe(tv.residualize, "y", on=["a", "b"], by=by)

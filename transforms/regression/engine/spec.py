@@ -1,4 +1,4 @@
-"""The checked arguments that all regression verbs share."""
+"""The specification of a regression: the checked arguments that all the verbs share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Checks, Columns, FrameChecks
+from tidyverbs.core.checks import Checks, FrameChecks, Inputs
 from tidyverbs.core.frames import Types
-from tidyverbs.regression.solutions import Absorbed, Solution, solve
-from tidyverbs.regression.summaries import Summary
+from tidyverbs.regression.engine.solve import Absorbed, solve
+from tidyverbs.regression.kernels.solve import Solution
+from tidyverbs.regression.kernels.tsqr import QRFactor
 
 MAX_COLUMNS = 2_000
 """The most numeric columns in one fit, whose work grows with their square."""
@@ -22,7 +23,7 @@ _BINARY_DIGITS: Mapping[type, int] = {pl.Float32: 24, pl.Float16: 11}
 
 
 @dataclass(frozen=True)
-class Model:
+class RegressionSpec:
     """What is regressed on what. It holds no rows."""
 
     check: Checks
@@ -40,12 +41,12 @@ class Model:
         cls,
         check: FrameChecks,
         subject: str,
-        targets: Columns,
+        targets: Inputs,
         *,
-        on: Columns | None,
-        factors: Columns | None,
-        by: Columns | None = None,
-        weights: Columns | None = None,
+        on: Inputs | None,
+        factors: Inputs | None,
+        by: Inputs | None = None,
+        weights: Inputs | None = None,
         intercept: bool = True,
         tolerance: float = 0.0,
     ) -> Self:
@@ -62,9 +63,9 @@ class Model:
                 )
         for arg in (subject, "on"):
             check.skips_no_numbers(arg, wanted[arg], taken=found)
-        model = cls(
+        spec = cls(
             check,
-            check.schema,
+            {name: check.schema[name] for names in found.values() for name in names},
             check.numeric(subject, found[subject]),
             check.numeric("on", found["on"], optional=True),
             check.keys("factors", found["factors"]),
@@ -73,8 +74,8 @@ class Model:
             check.flag("intercept", intercept),
             check.number("tolerance", tolerance, 0, 0.5),
         )
-        model.require_width("`on` has", len(model.on))
-        return model
+        spec.require_width("`on` has", len(spec.on))
+        return spec
 
     @property
     def inputs(self) -> list[str]:
@@ -85,7 +86,7 @@ class Model:
     def schema(self, results: Types) -> Types:
         """Give the columns of a table of results, which starts with the groups."""
         for name in self.by:
-            if name in results:
+            if str(name) in results:
                 raise self.check.error(
                     f'`by` names "{name}", which is also a column of the result. '
                     "Rename it first."
@@ -110,31 +111,31 @@ class Model:
 
     def solve(
         self,
-        summary: Summary,
+        factor: QRFactor,
         targets: Sequence[str],
         absorbed: Absorbed | None = None,
         *,
         chained: bool = False,
         locate: Callable[[str, int], ValueError] | None = None,
     ) -> Solution:
-        """Solve a summary of `on` and some targets.
+        """Solve the QR factor of `on` and some targets.
 
         If `chained`, each target is also a control of the targets after it. `locate`
         makes the error for a column that is out of range in a group.
         """
         names = [*self.on, *targets]
-        digits = [_BINARY_DIGITS.get(type(self.types[name]), 53) for name in names]
+        digits = [_BINARY_DIGITS.get(type(self.types.get(name)), 53) for name in names]
         solution = solve(
-            summary,
+            factor,
             len(names if chained else self.on),
             0.5 ** np.array(digits),
             intercept=self.intercept,
             absorbed=absorbed,
             tolerance=self.tolerance,
         )
-        size = solution.spread + abs(summary.origin) + abs(summary.triangle[:, :, 0])
+        size = solution.spread + abs(factor.origin) + abs(factor.r[:, :, 0])
         sound = (size < LARGEST) & ((size > SMALLEST) | (size == 0))
-        sound[:, 0] = (size[:, 0] >= SMALLEST**0.5) | (summary.n == 0)
+        sound[:, 0] = (size[:, 0] >= SMALLEST**0.5) | (factor.n == 0)
         if not sound.all():
             column, group = np.argwhere(~sound.T)[0]
             name = [str(self.weights), *names][column]
@@ -158,7 +159,7 @@ def out_of_range(
 
 def _resolve(
     check: FrameChecks,
-    wanted: Mapping[str, Columns | None],
+    wanted: Mapping[str, Inputs | None],
     subject: str,
     weights: str | None,
 ) -> dict[str, list[str]]:

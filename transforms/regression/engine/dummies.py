@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tidyverbs.core.arrays import Ints
-from tidyverbs.regression.blocks import window
-from tidyverbs.regression.fitting import Table, complete
-from tidyverbs.regression.models import MAX_COLUMNS
+from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.regression.engine.blocks import window
+from tidyverbs.regression.engine.design import ModelFrame, complete
+from tidyverbs.regression.engine.spec import MAX_COLUMNS
 
 
 class Dummies(NamedTuple):
@@ -22,10 +22,10 @@ class Dummies(NamedTuple):
     terms: pl.Series
 
 
-def with_dummies(table: Table) -> tuple[Table, Dummies]:
+def with_dummies(table: ModelFrame) -> tuple[ModelFrame, Dummies]:
     """Make factors the first controls. Each group has its own levels and baseline."""
-    model, data = table.model, dict(table.data)
-    used = complete(data, [*model.targets, *model.on, *model.factors])
+    spec, data = table.spec, dict(table.data)
+    used = complete(data, [*spec.targets, *spec.on, *spec.factors])
     if table.weights is not None:
         used &= window(table.weights) > 0
     ids = 0 if table.groups is None else pl.Series(table.groups.ids)
@@ -33,16 +33,16 @@ def with_dummies(table: Table) -> tuple[Table, Dummies]:
     listed = []
     prefix = "_" * max(map(len, data))  # too long to be taken
 
-    for number, factor in enumerate(model.factors):
-        baseline = int(model.intercept or number > 0)
+    for number, factor in enumerate(spec.factors):
+        baseline = int(spec.intercept or number > 0)
         rows = pl.DataFrame({"level": data[factor], "used": used}).with_columns(
             group=ids
         )
         rank = pl.when("used").then("level").rank("dense").cast(pl.Int64)
-        rows = rows.with_columns(rank=rank.over("group") if model.by else rank)
+        rows = rows.with_columns(rank=rank.over("group") if spec.by else rank)
         ranks = range(1 + baseline, 1 + rows.select(pl.max("rank").fill_null(0)).item())
-        if len(model.on) + len(on) + len(ranks) > MAX_COLUMNS:
-            raise model.check.error(
+        if len(spec.on) + len(on) + len(ranks) > MAX_COLUMNS:
+            raise spec.check.error(
                 f'`factors` names "{factor}", whose {ranks.stop - 1:,} levels take the '
                 f"fit past {MAX_COLUMNS:,} terms. Pass `absorb=True` to control for "
                 "the levels without listing them."
@@ -58,11 +58,8 @@ def with_dummies(table: Table) -> tuple[Table, Dummies]:
             on.append(f"{prefix}{len(on)}")
             data[on[-1]] = (rows["rank"] == k).alias("")
 
-    target = model.targets[0]  # a factor with one level has no dummy to be null in
+    target = spec.targets[0]  # a factor with one level has no dummy to be null in
     data[target] = pl.select(pl.when(pl.Series(used)).then(data[target])).to_series()
-    types = {name: series.dtype for name, series in data.items()}
     groups, columns, terms = pl.concat(listed)
     dummies = Dummies(groups.to_numpy(), columns.to_numpy(), terms)
-    return Table(
-        replace(model, types=types, on=[*on, *model.on], factors=()), data
-    ), dummies
+    return ModelFrame(replace(spec, on=[*on, *spec.on], factors=()), data), dummies

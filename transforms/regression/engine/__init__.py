@@ -1,0 +1,1 @@
+"""The checked call, and the steps between frames and kernels."""

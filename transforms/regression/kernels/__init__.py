@@ -1,0 +1,1 @@
+"""Compiled loops of least squares: arrays in, arrays out."""
