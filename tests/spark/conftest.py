@@ -21,4 +21,4 @@ def spark():
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     """Cut even a small partition into several chunks."""
-    monkeypatch.setattr("tidyverbs.spark.chunks.CHUNK_BYTES", 3_000)
+    monkeypatch.setattr("tidyverbs.spark.engine.chunks.CHUNK_BYTES", 3_000)

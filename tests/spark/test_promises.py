@@ -18,8 +18,8 @@ from pyspark.sql.functions import array, when
 import tidyverbs as tv
 import tidyverbs.spark as tvs
 from tests.spark.tables import ZONE, assert_same, panel, to_polars, to_spark, wait_until
-from tidyverbs.spark.chunks import chunks
-from tidyverbs.spark.requirements import require_spark
+from tidyverbs.spark.engine.chunks import chunks
+from tidyverbs.spark.engine.requirements import require_spark
 
 pytestmark = pytest.mark.spark
 

@@ -106,7 +106,7 @@ def test_ranks_of_a_whole_table_are_refused(spark):
 
 
 def test_two_factors_of_very_many_levels_are_refused(spark, monkeypatch):
-    monkeypatch.setattr("tidyverbs.spark.chunks.CHUNK_BYTES", 10**6)
+    monkeypatch.setattr("tidyverbs.spark.engine.chunks.CHUNK_BYTES", 10**6)
     rows = spark.range(2_100, numPartitions=1).selectExpr("id y", "id a", "-id b")
     with pytest.raises(ValueError, match='"b" take the fit past 2,000 columns'):
         rows.transform(tvs.residualize, "y", factors=["a", "b"])

@@ -11,8 +11,8 @@ import tidyverbs as tv
 import tidyverbs.spark as tvs
 from tests.spark.tables import assert_same, panel, wait_until
 from tests.spark.ticker import OPTIONS, arrive, drain, inbox
-from tidyverbs.spark import streams
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine import streams
+from tidyverbs.spark.engine.source import Source
 
 pytestmark = pytest.mark.spark
 
@@ -47,7 +47,9 @@ def test_a_killed_query_carries_on_with_no_row_lost_or_doubled(spark, tmp_path):
 
 
 def test_a_late_row_gets_null_and_the_query_goes_on(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("tidyverbs.spark.streams.BUCKETS", 2)  # keys share a state
+    monkeypatch.setattr(
+        "tidyverbs.spark.engine.streams.BUCKETS", 2
+    )  # keys share a state
     rows = panel(300).sort("time")
     late = pl.concat(
         [rows[10:13], rows[13:14].with_columns(time=None)], how="vertical_relaxed"

@@ -1,4 +1,3 @@
-from .averages import moving_average as moving_average
 from .groups import for_each_group as for_each_group
 from .logistic import fit_logistic as fit_logistic
 from .months import eom_filter as eom_filter
@@ -7,3 +6,4 @@ from .predictions import rce_classify as rce_classify
 from .regression import partial_corr as partial_corr
 from .regression import residualize as residualize
 from .session import local_session as local_session
+from .windows import moving_average as moving_average

@@ -11,9 +11,9 @@ from pyspark.sql.types import StructType
 
 from tidyverbs.core.checks import Checks, Columns, quoted
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
-from tidyverbs.spark.reduction import cancellable
-from tidyverbs.spark.schemas import spark_fields
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.reduction import cancellable
+from tidyverbs.spark.engine.schemas import spark_fields
+from tidyverbs.spark.engine.source import Source
 
 Chain: TypeAlias = Callable[[Any], AnyFrame]
 

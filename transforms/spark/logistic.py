@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from tidyverbs.core.checks import Columns
 from tidyverbs.networks.engine.fitting import fit_in_chunks, to_chunk
 from tidyverbs.networks.engine.spec import training_spec
-from tidyverbs.spark.reduction import merged
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.reduction import merged
+from tidyverbs.spark.engine.source import Source
 
 
 def fit_logistic(

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from tidyverbs.core.checks import Columns, Inputs
 from tidyverbs.core.dates import DateLike
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.source import Source
 from tidyverbs.timeseries.engine.period_spec import DayCounts, PeriodSpec, period_spec
 
 

@@ -8,7 +8,7 @@ from tidyverbs.core.checks import Checks, Columns
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
 from tidyverbs.networks.engine.weights_table import from_frame
 from tidyverbs.rce.engine.index import PrototypeIndex
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.source import Source
 
 
 def rce_classify(

@@ -8,8 +8,8 @@ from tidyverbs.regression.engine.correlations import SCHEMA, CorrelationSpec
 from tidyverbs.regression.engine.pooled import PooledFit, pooled_correlations
 from tidyverbs.regression.engine.residuals import residual_names, residuals
 from tidyverbs.regression.engine.spec import RegressionSpec
-from tidyverbs.spark.schemas import spark_fields
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.schemas import spark_fields
+from tidyverbs.spark.engine.source import Source
 
 
 def residualize(

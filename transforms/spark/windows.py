@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 import tidyverbs as tv
 from tidyverbs.core.checks import Columns
 from tidyverbs.core.frames import Data
-from tidyverbs.spark.source import Source
-from tidyverbs.spark.streams import streamed
+from tidyverbs.spark.engine.source import Source
+from tidyverbs.spark.engine.streams import streamed
 from tidyverbs.timeseries.engine.spec import Span, check_windows, window_spec
 
 

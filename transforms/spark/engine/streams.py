@@ -16,8 +16,8 @@ from pyspark.sql.types import BinaryType, LongType, StructType
 
 import tidyverbs as tv
 from tidyverbs.core.frames import Data, Types, spare_name
-from tidyverbs.spark.schemas import spark_fields, to_table
-from tidyverbs.spark.source import Source
+from tidyverbs.spark.engine.schemas import spark_fields, to_table
+from tidyverbs.spark.engine.source import Source
 
 BUCKETS = 1_024
 """Keys share a stream by their hash, so that a million of them cost no more calls than

@@ -23,8 +23,8 @@ from pyspark.sql.types import BinaryType, StructField, StructType
 
 from tidyverbs.core.checks import Checks, FrameChecks
 from tidyverbs.core.frames import Data, Types
-from tidyverbs.spark import chunks, schemas
-from tidyverbs.spark.reduction import attempt, cancellable, merged
+from tidyverbs.spark.engine import chunks, schemas
+from tidyverbs.spark.engine.reduction import attempt, cancellable, merged
 
 Keys: TypeAlias = Sequence[str] | None
 Result = TypeVar("Result")

@@ -1,0 +1,1 @@
+"""The steps between Spark frames and the Polars verbs, on the DataFrame API alone."""
