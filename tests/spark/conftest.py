@@ -1,4 +1,10 @@
-"""One Spark for all these tests, whose two executors are processes of their own."""
+"""One Spark for all these tests, whose two executors are processes of their own.
+
+Spark's own variables choose the kind of session. `SPARK_API_MODE=connect` puts a local
+Connect server in between, and `SPARK_REMOTE` names a server that runs on this machine.
+"""
+
+import os
 
 import pytest
 
@@ -10,10 +16,15 @@ def pytest_ignore_collect(config):
 
 @pytest.fixture(scope="session")
 def spark():
-    import tidyverbs.spark as tvs
-    from tests.spark.tables import CONFIG
+    from pyspark.sql import SparkSession
 
-    session = tvs.local_session("local-cluster[2,1,1024]", config=CONFIG)
+    import tidyverbs.spark as tvs
+    from tests.spark.tables import CONFIG, SQL_CONFIG
+
+    if "SPARK_REMOTE" in os.environ:
+        session = SparkSession.builder.config(map=SQL_CONFIG).getOrCreate()
+    else:
+        session = tvs.local_session("local-cluster[2,1,1024]", config=CONFIG)
     yield session
     session.stop()
 

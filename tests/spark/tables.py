@@ -1,6 +1,7 @@
 """An untidy panel, and the way from Polars to Spark and back."""
 
 import datetime as dt
+import os
 import time
 
 import numpy as np
@@ -10,6 +11,11 @@ from pyspark.sql.functions import lit
 
 ZONE = "America/New_York"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+SQL_CONFIG = {
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "17",
+    "spark.sql.session.timeZone": ZONE,
+    "spark.sql.shuffle.partitions": "2",
+}
 CONFIG = {
     "spark.driver.extraJavaOptions": QUICK_START,
     "spark.executor.extraJavaOptions": QUICK_START,
@@ -18,10 +24,8 @@ CONFIG = {
     "spark.network.timeout": "600s",
     "spark.python.authenticate.socketTimeout": "600s",
     "spark.worker.timeout": "600",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "17",
-    "spark.sql.session.timeZone": ZONE,
-    "spark.sql.shuffle.partitions": "2",
     "spark.task.maxFailures": "1",
+    **SQL_CONFIG,
 }
 
 
@@ -71,6 +75,12 @@ def assert_same(ours, expected, order="id", tolerance=1e-8):
     assert_frame_equal(
         ours.sort(order), expected.sort(order), rel_tol=tolerance, abs_tol=tolerance
     )
+
+
+def classic_env(**more):
+    """Give the environment of a child process that is to start a Spark of its own."""
+    modes = "SPARK_API_MODE", "SPARK_CONNECT_", "SPARK_REMOTE", "SPARK_LOCAL_REMOTE"
+    return {k: v for k, v in os.environ.items() if not k.startswith(modes)} | more
 
 
 def wait_until(condition):

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import os
 import signal
 import subprocess
 import sys
@@ -12,14 +13,22 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from polars.exceptions import ColumnNotFoundError
-from pyspark.ml.functions import array_to_vector
-from pyspark.sql.functions import array, when
+from pyspark.ml.linalg import Vectors
 
 import tidyverbs as tv
 import tidyverbs.spark as tvs
-from tests.spark.tables import ZONE, assert_same, panel, to_polars, to_spark, wait_until
+from tests.spark.tables import (
+    ZONE,
+    assert_same,
+    classic_env,
+    panel,
+    to_polars,
+    to_spark,
+    wait_until,
+)
 from tidyverbs.spark.engine.chunks import chunks
-from tidyverbs.spark.engine.requirements import require_spark
+from tidyverbs.spark.engine.requirements import require_java
+from tidyverbs.spark.engine.schemas import polars_zone
 
 pytestmark = pytest.mark.spark
 
@@ -106,8 +115,9 @@ def test_other_columns_come_back_untouched(spark):
         "if(id = 0, null, array(named_struct('never null', id), null)) structs",
         "if(id = 0, null, parse_json('[1]')) variant",
     )
-    frame = frame.withColumn(
-        "vector", when(frame.id > 0, array_to_vector(array(frame.id * 1.0)))
+    vectors = [(i, Vectors.dense(i) if i else None) for i in range(3)]
+    frame = frame.join(spark.createDataFrame(vectors, ["id", "vector"]), "id").sort(
+        "id"
     )
     means = frame.transform(tvs.moving_average, "amount", window=1, order_by="id")
     assert means.drop("amount_ma1").schema == frame.schema
@@ -116,37 +126,33 @@ def test_other_columns_come_back_untouched(spark):
     assert str(again.drop("amount_ma1").sort("id").collect()) == str(frame.collect())
 
 
-def test_executors_are_processes_and_their_workers_take_one_thread(spark):
+def test_a_worker_takes_as_many_threads_as_its_task_has_cores(spark):
     def look(group):
         return pl.DataFrame({"threads": pl.thread_pool_size()})
 
     seen = to_polars(spark.range(9).transform(tvs.for_each_group, look, by="id"))
     assert set(seen["threads"]) == {1}
-    assert spark.sparkContext.master.startswith("local-cluster")
-    assert spark.sparkContext.uiWebUrl is None
 
 
-@pytest.mark.parametrize(("cpus", "threads"), [("0.5", "1"), ("2", "2")])
-def test_a_task_gets_a_whole_number_of_threads(spark, monkeypatch, cpus, threads):
-    context = spark.sparkContext
-    conf = context.getConf().set("spark.task.cpus", cpus)
-    monkeypatch.setattr(context, "getConf", lambda: conf)
-    monkeypatch.setattr(context, "environment", {})
-    spark.range(1).transform(tvs.for_each_group, lambda group: group, by="id")
-    assert context.environment["POLARS_MAX_THREADS"] == threads
+def has_ended(process):
+    try:
+        os.kill(process, 0)  # sends nothing
+    except ProcessLookupError:
+        return True
+    return False
 
 
 def test_ctrl_c_cancels_the_job_and_the_session_goes_on(spark, tmp_path):
     begun, released = tmp_path / "begun", tmp_path / "released"
 
     def stall(batches):
-        begun.touch()
+        begun.write_text(str(os.getpid()))
         while not released.exists():
             time.sleep(0.1)
         yield from batches
 
     def press():
-        wait_until(begun.exists)
+        wait_until(lambda: begun.exists() and begun.read_text())
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     rows = spark.range(9, numPartitions=1).selectExpr("id x", "id * id y")
@@ -154,7 +160,7 @@ def test_ctrl_c_cancels_the_job_and_the_session_goes_on(spark, tmp_path):
     try:
         with pytest.raises(KeyboardInterrupt):
             tvs.partial_corr(rows.mapInArrow(stall, rows.schema), ["x", "y"])
-        wait_until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
+        wait_until(lambda: has_ended(int(begun.read_text())))
     finally:
         released.touch()
     assert rows.transform(tvs.partial_corr, ["x", "y"]).first().n == 9
@@ -209,27 +215,41 @@ def test_a_zone_that_polars_lacks_is_refused_only_where_it_matters(spark):
 
 
 @pytest.mark.parametrize(
-    ("before", "message"),
-    [
-        ("sys.modules['pyspark'] = None", "needs PySpark"),
-        ("os.environ['JAVA_HOME'] = 'nowhere'", 'none in JAVA_HOME, "nowhere"'),
-        ("os.environ.update(JAVA_HOME='', PATH='')", "needs Java 17"),
-    ],
+    ("spelling", "zone"),
+    [("Z", "UTC"), ("GMT+00:00", "UTC"), ("UTC+1", "Etc/GMT-1"), ("-08", "Etc/GMT+8")],
 )
-def test_a_missing_pyspark_or_java_is_named(before, message):
-    code = f"import os, sys; {before}; import tidyverbs.spark"
+def test_sparks_spellings_of_an_offset_are_understood(spelling, zone):
+    assert polars_zone(spelling) == zone
+
+
+def test_only_a_local_session_needs_java():
+    code = """if True:
+        import os
+        os.environ.update(JAVA_HOME="nowhere", PATH="")
+        import tidyverbs.spark as tvs
+        print(tvs.moving_average.__name__)
+        tvs.local_session()
+    """
+    run = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=classic_env()
+    )
+    assert run.stdout == "moving_average\n"
+    assert "RuntimeError: local_session needs" in run.stderr.splitlines()[-1]
+
+
+def test_a_missing_pyspark_is_named():
+    code = "import sys; sys.modules['pyspark'] = None; import tidyverbs.spark"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    last = run.stderr.splitlines()[-1]
-    assert last.startswith("ImportError")
-    assert message in last
+    assert "ImportError: tidyverbs.spark needs PySpark" in run.stderr
 
 
-def test_a_java_that_is_too_old_is_named(tmp_path, monkeypatch):
+def test_a_java_that_is_missing_or_too_old_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(RuntimeError, match="there is none in JAVA_HOME"):
+        require_java()
     java = tmp_path / "bin" / "java"
     java.parent.mkdir()
     java.write_text("#!/bin/sh\necho 'openjdk version \"11.0.2\" 2019-01-15' >&2")
     java.chmod(0o755)
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    monkeypatch.setattr("pyspark.sql.SparkSession.getActiveSession", lambda: None)
-    with pytest.raises(ImportError, match=r"17 or later, but there is Java 11\.0\.2"):
-        require_spark()
+    with pytest.raises(RuntimeError, match=r"17 or later, but there is Java 11\.0\.2"):
+        require_java()

@@ -88,17 +88,6 @@ def test_a_tolerance_drops_a_total_that_was_rounded(spark, factors):
     assert pair.df == 60 - design.shape[1] - 1
 
 
-def test_a_table_that_changes_between_readings_is_read_once(spark):
-    def draw(batches):
-        for batch in batches:
-            draws = np.random.default_rng().normal(size=len(batch))
-            yield from pl.DataFrame({"y": draws}).to_arrow().to_batches()
-
-    rows = spark.range(50, numPartitions=2).mapInArrow(draw, "y double")
-    left = pl.DataFrame(rows.transform(tvs.residualize, "y"))
-    assert left["y_resid"].to_list() == pytest.approx(left["y"] - left["y"].mean())
-
-
 def test_ranks_of_a_whole_table_are_refused(spark):
     rows = to_spark(spark, panel())
     with pytest.raises(ValueError, match='"spearman" needs `by`'):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,10 +7,11 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from pyspark.errors import StreamingQueryException
 
 import tidyverbs as tv
 import tidyverbs.spark as tvs
-from tests.spark.tables import assert_same, panel, wait_until
+from tests.spark.tables import ZONE, assert_same, classic_env, panel, wait_until
 from tests.spark.ticker import OPTIONS, arrive, drain, inbox
 from tidyverbs.spark.engine import streams
 from tidyverbs.spark.engine.source import Source
@@ -31,7 +33,7 @@ def test_a_killed_query_carries_on_with_no_row_lost_or_doubled(spark, tmp_path):
         str(rows["id"][150]),
     ]
     root = Path(__file__).parents[2]
-    scratch = {**os.environ, "SPARK_LOCAL_DIRS": str(tmp_path)}
+    scratch = classic_env(SPARK_LOCAL_DIRS=str(tmp_path))
     with subprocess.Popen(program, cwd=root, env=scratch, process_group=0) as driver:
         try:
             stalled = tmp_path / "stalled"
@@ -47,9 +49,7 @@ def test_a_killed_query_carries_on_with_no_row_lost_or_doubled(spark, tmp_path):
 
 
 def test_a_late_row_gets_null_and_the_query_goes_on(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "tidyverbs.spark.engine.streams.BUCKETS", 2
-    )  # keys share a state
+    monkeypatch.setattr(streams, "BUCKETS", 2)  # keys share a state
     rows = panel(300).sort("time")
     late = pl.concat(
         [rows[10:13], rows[13:14].with_columns(time=None)], how="vertical_relaxed"
@@ -71,9 +71,81 @@ def test_a_late_row_gets_null_and_the_query_goes_on(spark, tmp_path, monkeypatch
 
 def test_keys_have_the_buckets_under_which_checkpoints_hold_their_state(spark):
     rows = spark.createDataFrame([("A", 1), (None, 2)], "key string, n int")
-    packed = streams.packed(Source("moving_average", rows), ["key", "n"])
+    packed = streams.messages(Source("moving_average", rows), ["key", "n"])
+    packed = packed.where("kind = 0 and bucket >= 0")
     stored = rows.selectExpr("pmod(xxhash64(0, key, n), 1024)")
     assert sorted(packed.select("bucket").collect()) == sorted(stored.collect())
+
+
+@pytest.fixture
+def set_zone(spark):
+    yield lambda zone: spark.conf.set("spark.sql.session.timeZone", zone)
+    spark.conf.set("spark.sql.session.timeZone", ZONE)
+
+
+def test_a_checkpoint_of_0_1_0_resumes_but_not_with_its_keys_swapped(
+    spark, tmp_path, set_zone
+):
+    """It has seen the first six rows, and holds back the last two."""
+    stored = Path(__file__).parent / "stored" / "checkpoint_0_1_0"
+    shutil.copytree(stored, tmp_path / "checkpoint")
+    set_zone("UTC")  # it was written under "Etc/UTC"
+    counter = spark.readStream.format("rate-micro-batch").option("rowsPerBatch", 6)
+    rows = counter.load().selectExpr(
+        "if(value % 2 = 0, 'A', 'B') ticker",
+        "'X' venue",
+        "timestamp_seconds(1704067200 + 86400 * (value div 2)) time",
+        "double(value * value) price",
+    )
+
+    def resume(by):
+        options = {"window": [2, "3d"], "by": by, "order_by": "time"}
+        drain(rows.transform(tvs.moving_average, "price", **options), tmp_path, "once")
+
+    with pytest.raises(StreamingQueryException, match="columns in another order"):
+        resume(["ticker", "venue"])
+    resume(["venue", "ticker"])
+    written = (
+        spark.read.parquet(str(tmp_path / "out" / "part-*")).sort("price").collect()
+    )
+    assert [row.price for row in written] == [16, 25, 36, 49, 64, 81]
+    assert [row.price_ma2 for row in written] == [10, 17, 26, 37, 50, 65]
+    sums = [20, 35, 56, 83, 116, 155]
+    assert [3 * row.price_ma3d for row in written] == pytest.approx(sums)
+
+
+def test_a_restart_is_refused_if_it_would_lose_state_and_else_goes_on(
+    spark, tmp_path, set_zone
+):
+    rows = panel(40).sort("time").with_columns(key=pl.lit("A"), z=1.0)
+    options = {"columns": "x", "window": "1mo", "order_by": "time"}
+
+    def restart(by, zone=ZONE, **casts):
+        set_zone(zone)
+        stream = inbox(spark, tmp_path)
+        for name, dtype in casts.items():
+            stream = stream.withColumn(name, stream[name].cast(dtype))
+        drain(stream.transform(tvs.moving_average, by=by, **options), tmp_path)
+
+    arrive(tmp_path, 0, rows[:20])
+    restart(["z", "key"])
+    arrive(tmp_path, 1, rows[20:])
+    with pytest.raises(StreamingQueryException, match=r"`by` is .* was written with"):
+        restart(["key", "z"])
+    with pytest.raises(StreamingQueryException, match=r'`by` is \["z" int, "key"'):
+        restart(["z", "key"], z="int")
+    with pytest.raises(StreamingQueryException, match="Asia/Tokyo"):
+        restart(["z", "key"], "Asia/Tokyo")
+    restart(["z", "key"], "US/Eastern")
+    written = spark.read.parquet(str(tmp_path / "out"))
+    assert_same(written, rows.pipe(tv.moving_average, **options)[:-1])
+
+
+def test_a_collated_key_of_a_stream_is_refused(spark, tmp_path):
+    arrive(tmp_path, 0, panel(1))
+    rows = inbox(spark, tmp_path).selectExpr("key collate UTF8_LCASE key", "time", "y")
+    with pytest.raises(TypeError, match="cannot follow a collation"):
+        rows.transform(tvs.moving_average, **OPTIONS)
 
 
 def test_verbs_that_treat_each_row_alone_take_a_stream(spark, tmp_path):

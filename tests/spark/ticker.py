@@ -25,10 +25,10 @@ def inbox(spark, folder):
     return reader.parquet(str(folder / "in"))
 
 
-def drain(stream, folder):
+def drain(stream, folder, trigger="availableNow"):
     """Run a query from its checkpoint until no file is left."""
     writer = stream.writeStream.option("checkpointLocation", str(folder / "checkpoint"))
-    writer.trigger(availableNow=True).start(str(folder / "out")).awaitTermination()
+    writer.trigger(**{trigger: True}).start(str(folder / "out")).awaitTermination()
 
 
 def main(folder, last_id):

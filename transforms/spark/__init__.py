@@ -5,7 +5,7 @@ They are adapters, which hand Arrow batches to the code that the Polars verbs ru
 
 import lazy_loader
 
-from tidyverbs.spark.engine.requirements import require_spark
+from tidyverbs.spark.engine.requirements import require_pyspark
 
-require_spark()
+require_pyspark()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

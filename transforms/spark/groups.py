@@ -1,25 +1,34 @@
 """Run any Polars verb or chain for each group."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 import polars.selectors as cs
+import pyarrow as pa
 from polars.exceptions import ColumnNotFoundError
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from tidyverbs.core.checks import Checks, Columns, quoted
+from tidyverbs.core.checks import Checks, Inputs, quoted
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
-from tidyverbs.spark.engine.reduction import cancellable
-from tidyverbs.spark.engine.schemas import spark_fields
+from tidyverbs.core.groups import group_ids
+from tidyverbs.spark.engine.chunks import Chunk, to_polars
+from tidyverbs.spark.engine.schemas import spark_fields, to_table
 from tidyverbs.spark.engine.source import Source
 
 Chain: TypeAlias = Callable[[Any], AnyFrame]
 
 
+class _Group(NamedTuple):
+    rows: pl.DataFrame
+    keys: Sequence[pl.Series]
+    """The keys of the whole chunk, in which `first` is a row of this group."""
+    first: int
+
+
 def for_each_group(
-    frame: DataFrame, chain: Chain, *, by: Columns, schema: Types | None = None
+    frame: DataFrame, chain: Chain, *, by: Inputs, schema: Types | None = None
 ) -> DataFrame:
     """Run a function of a Polars frame on each group, and stack what it gives.
 
@@ -59,36 +68,48 @@ def for_each_group(
             '`schema` must give Polars types by name, such as {"n": pl.Int64}, '
             f"not {type(schema).__name__}."
         )
-    types = _worked_out(source, chain, keys) if schema is None else pl.Schema(schema)
-    dropped = [key for key in keys if key not in types]
+    located = {n: (i, source.fields.arrow_type(n)) for i, n in enumerate(source.fields)}
 
-    def run(group: pl.DataFrame) -> pl.DataFrame:
-        result = _conformed(check, _result(check, chain, group), types, schema is None)
+    def groups(chunk: Chunk) -> list[_Group]:
+        return _groups(to_polars(chunk.extra, located), [chunk.data[k] for k in keys])
+
+    guessed = schema is None
+    types = pl.Schema(
+        _inferred(source, chain, keys, groups) if schema is None else schema
+    )
+    dropped = {str(key): i for i, key in enumerate(keys) if str(key) not in types}
+
+    def run(group: _Group) -> pl.DataFrame:
+        result = _conformed(check, _result(check, chain, group.rows), types, guessed)
         labels = {
-            k: group.get_column(k).new_from_index(0, len(result)) for k in dropped
+            name: group.keys[i].new_from_index(group.first, len(result))
+            for name, i in dropped.items()
         }
         return pl.DataFrame(labels | result.to_dict())
 
-    def compute(data: Data) -> pl.DataFrame:
-        return pl.concat([run(group) for group in _groups(data, keys)])
+    def work(chunk: Chunk) -> pa.Table:
+        return to_table(pl.concat(map(run, groups(chunk))), fields)
 
     # A column that keeps its name and type keeps what Polars cannot see of its type.
-    fields = [source.fields[key] for key in dropped]
+    fields = [source.fields[keys[i]] for i in dropped.values()]
     for field in spark_fields(check, types):
         if check.schema.get(field.name) == types[field.name]:
             field.dataType = source.fields[field.name].dataType
         fields.append(field)
     fields = StructType(fields).toNullable().fields
-    return source.summarise(source.fields, compute, fields, by=keys)
+    return source.map(keys, work, fields, whole=True, by=keys)
 
 
-def _groups(data: Data, keys: Sequence[str]) -> list[pl.DataFrame]:
+def _groups(data: Data, keys: Sequence[pl.Series]) -> list[_Group]:
     # By place, since `sort` and `partition_by` would read some names as patterns.
-    rows = pl.DataFrame({f"_{i}": column for i, column in enumerate(data.values())})
-    places = [list(data).index(key) for key in keys]
-    groups = rows.sort(cs.all()).partition_by(cs.by_index(places))
-    for group in groups:
+    columns = [*data.values(), pl.Series(group_ids(keys).ids)]
+    rows = pl.DataFrame({f"_{i}": column for i, column in enumerate(columns)})
+    rows = rows.with_columns(row=pl.int_range(pl.len())).sort(cs.all())
+    groups = []
+    for group in rows.partition_by(f"_{len(data)}", include_key=False):
+        first = group.drop_in_place("row")[0]
         group.columns = list(data)
+        groups.append(_Group(group, keys, first))
     return groups
 
 
@@ -101,7 +122,13 @@ def _result(check: Checks, chain: Chain, group: pl.DataFrame) -> pl.DataFrame:
     return collected(result)
 
 
-def _worked_out(source: Source, chain: Chain, keys: Sequence[str]) -> pl.Schema:
+def _inferred(
+    source: Source,
+    chain: Chain,
+    keys: Sequence[str],
+    groups: Callable[[Chunk], list[_Group]],
+) -> pl.Schema:
+    """Find the types that `chain` gives: from no rows, or else from one group."""
     try:
         plan = chain(source.empty)
         if isinstance(plan, pl.LazyFrame):
@@ -113,14 +140,10 @@ def _worked_out(source: Source, chain: Chain, keys: Sequence[str]) -> pl.Schema:
 
     check = source.check
 
-    def first(data: Data) -> pl.Schema:
-        return _result(check, chain, _groups(data, keys)[0]).schema
+    def tried(chunk: Chunk) -> pl.Schema:
+        return _result(check, chain, groups(chunk)[0].rows).schema
 
-    with cancellable(source.session.sparkContext):
-        tried = source.parts(source.fields, first, by=keys).take(1)
-    for found in tried:
-        if isinstance(found, Exception):
-            raise found
+    if (found := source.first(keys, tried, by=keys)) is not None:
         return found
     return _result(check, chain, source.empty.collect()).schema
 

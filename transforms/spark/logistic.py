@@ -1,15 +1,12 @@
 """Fit a logistic regression to a Spark table, from sums over its partitions."""
 
 from functools import partial
-from typing import Any
 
-from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 from tidyverbs.core.checks import Columns
 from tidyverbs.networks.engine.fitting import fit_in_chunks, to_chunk
 from tidyverbs.networks.engine.spec import training_spec
-from tidyverbs.spark.engine.reduction import merged
 from tidyverbs.spark.engine.source import Source
 
 
@@ -58,15 +55,6 @@ def fit_logistic(
             "`validation` draws rows by their order, and Spark's have none. "
             "Hold some out with `randomSplit`, and score them with `feed_forward`."
         )
-    blocks = source.parts([*spec.features, spec.label], partial(to_chunk, spec))
-
-    def reduce(summarise: Any, merge: Any) -> Any:
-        if (total := merged(blocks, merge, summarise)) is None:
-            raise check.error("`frame` has no rows.")
-        return total
-
-    blocks.persist(StorageLevel.MEMORY_AND_DISK)
-    try:
-        return source.like(fit_in_chunks(spec, reduce))
-    finally:
-        blocks.unpersist()
+    inputs = [*spec.features, spec.label]
+    with source.blocks(inputs, partial(to_chunk, spec)) as blocks:
+        return source.like(fit_in_chunks(spec, blocks.reduce))

@@ -49,7 +49,6 @@ def eom_filter(
 
 
 def _shared_ends(source: Source, spec: PeriodSpec) -> DataFrame:
-    source = source.pinned()
     seen = _day_counts(source, spec)
     ends = spec.shared_ends(seen.days, seen.counts, lambda: seen.has_times)
     last = pl.Series(seen.days[ends]).cast(pl.Date).implode()
@@ -61,8 +60,7 @@ def _ends_by_series(source: Source, spec: PeriodSpec) -> DataFrame:
     fewer = Source(source.check.verb, source.keep_rows(spec.inputs, spec.witnesses))
     seen = None
     if spec.rule.keep_unfinished is not True:
-        fewer = fewer if source.is_persisted else fewer.pinned()
-        seen = _day_counts(source if source.is_persisted else fewer, spec).days
+        seen = _day_counts(source, spec).days
     return fewer.keep_rows(spec.inputs, lambda data: spec.ends(data, seen), by=spec.by)
 
 

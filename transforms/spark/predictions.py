@@ -1,4 +1,4 @@
-"""Apply a broadcast model to each row."""
+"""Apply a fitted model to each row."""
 
 import polars as pl
 from pyspark.sql import DataFrame
@@ -9,6 +9,7 @@ from tidyverbs.core.frames import AnyFrame, Data, Types, collected
 from tidyverbs.networks.engine.weights_table import from_frame
 from tidyverbs.rce.engine.index import PrototypeIndex
 from tidyverbs.spark.engine.source import Source
+from tidyverbs.spark.engine.tasks import Shared
 
 
 def rce_classify(
@@ -20,7 +21,7 @@ def rce_classify(
 ) -> DataFrame:
     """Do what `tidyverbs.rce_classify` does, to a Spark table or stream.
 
-    The prototypes, a Polars or a Spark frame, are read at the call and broadcast. Each
+    The prototypes, a Polars or a Spark frame, are read at the call. Each
     Python worker builds their index once. No rows move, and `rce_status` is text.
 
     Examples
@@ -34,7 +35,7 @@ def rce_classify(
     source = Source("rce_classify", frame)
     model = PrototypeIndex(_on_driver(source.check, "prototypes", prototypes))
     outputs = _added(source, model.classify(source.empty, rule=rule, prefix=prefix))
-    shared = source.session.sparkContext.broadcast(model)
+    shared = Shared(model)
 
     def compute(data: Data) -> list[pl.Series]:
         result = shared.value.classify(pl.DataFrame(data), rule=rule, prefix=prefix)
@@ -52,8 +53,7 @@ def feed_forward(
 ) -> DataFrame:
     """Do what `tidyverbs.feed_forward` does, to a Spark table or stream.
 
-    The weights, a Polars or a Spark frame, are read at the call and broadcast. No rows
-    move.
+    The weights, a Polars or a Spark frame, are read at the call. No rows move.
 
     Examples
     --------
@@ -69,7 +69,7 @@ def feed_forward(
     )
     known = from_frame(source.check.verb, table).features
     names = known or source.check.columns("features", features)
-    shared = source.session.sparkContext.broadcast(table)
+    shared = Shared(table)
 
     def compute(data: Data) -> list[pl.Series]:
         result = tv.feed_forward(pl.DataFrame(data), shared.value, names, prefix=prefix)

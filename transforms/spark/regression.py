@@ -58,7 +58,6 @@ def residualize(
         )
 
     source.require_distinct([*source.fields, *names])  # before any reading
-    source = source.pinned()
     pooled = PooledFit(spec, source.reduce)
     compute = pooled.residuals(source.reduce)
     return source.add_columns(spec.inputs, compute, outputs, **pooled.chunks)
@@ -105,7 +104,4 @@ def partial_corr(
             "cannot be merged from its partitions. Rank the complete rows first, and "
             'use "pearson".'
         )
-
-    if spec.factors or not call.is_one_fit:
-        source = source.pinned(spec.inputs)
     return source.like(pooled_correlations(call, source.reduce))

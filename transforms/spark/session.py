@@ -5,6 +5,9 @@ import sys
 from collections.abc import Mapping
 
 from pyspark.sql import SparkSession
+from pyspark.util import is_remote_only
+
+from tidyverbs.spark.engine.requirements import require_java
 
 
 def local_session(
@@ -12,7 +15,8 @@ def local_session(
 ) -> SparkSession:
     """Give the running session, or start one on 127.0.0.1 with no web UI.
 
-    It is for trying things out, and for tests. The verbs work in any session.
+    It is for trying things out, and for tests. It needs Java 17 or later. The verbs
+    work in any session, classic or Spark Connect.
 
     Parameters
     ----------
@@ -28,10 +32,17 @@ def local_session(
     """
     if running := SparkSession.getActiveSession():
         return running
+    if is_remote_only():
+        raise RuntimeError(
+            "local_session needs the whole of `pyspark`. With `pyspark-client`, start "
+            'a remote session: `SparkSession.builder.remote("sc://...").getOrCreate()`.'
+        )
+    require_java()
     # Spark reads these two from the environment alone.
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",

@@ -8,7 +8,6 @@ from pyspark.sql import DataFrame
 
 import tidyverbs as tv
 from tidyverbs.core.checks import Columns
-from tidyverbs.core.frames import Data
 from tidyverbs.spark.engine.source import Source
 from tidyverbs.spark.engine.streams import streamed
 from tidyverbs.timeseries.engine.spec import Span, check_windows, window_spec
@@ -63,13 +62,16 @@ def moving_average(
     if frame.isStreaming:
         if center:
             raise check.error("`center` needs rows that a stream has not yet brought.")
-        return streamed(source, arguments, outputs)
+        clock = spec.order_by[0] if spec.counts_time else None
+        return streamed(
+            source,
+            lambda state: tv.MovingAverageStream(**arguments, state=state),
+            spec.by,
+            clock,
+            outputs,
+        )
 
-    def compute(data: Data) -> list[pl.Series]:
-        result = tv.moving_average(pl.DataFrame(data), center=center, **arguments)
-        return [result.get_column(name) for name in outputs]
-
-    return source.add_columns(spec.inputs, compute, outputs, by=spec.by)
+    return source.add_columns(spec.inputs, spec.compute, outputs, by=spec.by)
 
 
 def _listed(values: Any) -> Any:

@@ -1,61 +1,94 @@
-"""Merge small summaries of the chunks, so that no rows travel to the driver."""
+"""Tree aggregation on the DataFrame API: summaries travel pickled, in a binary column.
 
-import contextlib
-import uuid
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+A refusal of the data travels as a value too. It then reaches the driver as itself, and
+Spark does not retry the task.
+"""
 
-from pyspark import RDD, SparkContext
+import collections
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
 
-Part = TypeVar("Part")
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from tidyverbs.spark.engine.chunks import Batches
+from tidyverbs.spark.engine.tasks import task
+
 Summary = TypeVar("Summary")
+Producer: TypeAlias = Callable[[Batches], Iterable[Summary]]
+"""Makes objects of a task's batches."""
 
+BRANCHES = 16
+"""A tree merges all summaries into this many before the driver gets them."""
 
-def attempt(work: Callable[..., Summary], *parts: Any) -> Summary | Exception:
-    """Do `work`, but hand on a refusal of the data, be it a part or newly raised.
-
-    As a value it reaches the driver as itself, and Spark does not retry the task.
-    """
-    for part in parts:
-        if isinstance(part, Exception):
-            return part
-    try:
-        return work(*parts)
-    except (TypeError, ValueError) as refusal:
-        return refusal
+PIECE_BYTES = 1 << 14
+"""Spark may cut Arrow batches by rows alone, so large objects are kept in pieces."""
 
 
 def merged(
-    parts: "RDD[Part]",
+    rows: DataFrame,
+    produce: Producer[Summary],
     merge: Callable[[Summary, Summary], Summary],
-    summarise: Callable[[Part], Summary] | None = None,
+    *,
+    tree: bool = False,
 ) -> Summary | None:
-    """Merge the parts, or their summaries, in a tree. No parts give None."""
+    """Merge what the tasks produce, first within each. Nothing at all gives None.
 
-    def add(total: Any, more: Any) -> Any:
-        if total is None or more is None:
-            return more if total is None else total
-        return attempt(merge, total, more)
-
-    summaries = parts.map(lambda p: attempt(summarise, p)) if summarise else parts
-    with cancellable(parts.context):
-        total: Summary | Exception | None = summaries.treeAggregate(None, add, add)
-    if isinstance(total, Exception):
-        raise total
-    return total
-
-
-@contextlib.contextmanager
-def cancellable(context: SparkContext) -> Iterator[None]:
-    """Let Ctrl-C cancel the jobs that start here.
-
-    PySpark means to, but asks over the very connection that is waiting for the job.
+    A `tree` costs one more stage, and spares the driver a summary for each partition.
     """
-    context.addJobTag(tag := f"tidyverbs-{uuid.uuid4()}")
-    try:
-        yield
-    except KeyboardInterrupt:
-        context.cancelJobsWithTag(tag)
-        raise
-    finally:
-        context.removeJobTag(tag)
+
+    def folded(produce: Producer[Summary]) -> Producer[Summary]:
+        def fold(batches: Batches) -> Iterator[Summary]:
+            summaries = iter(produce(batches))
+            for first in summaries:
+                yield functools.reduce(merge, summaries, first)
+
+        return fold
+
+    parts = pickled(rows, folded(produce))
+    if tree:
+        parts = pickled(parts.repartition(BRANCHES), folded(unpickled))
+    return next(iter(folded(unpickled)(fetch(parts))), None)
+
+
+def pickled(
+    rows: DataFrame, produce: Producer[Any], piece_bytes: int | None = None
+) -> DataFrame:
+    """Give a frame of what the tasks produce. If in pieces, it cannot be shuffled."""
+
+    def as_batch(value: object) -> pa.RecordBatch:
+        whole = memoryview(pickle.dumps(value, 5))
+        size = piece_bytes or len(whole)
+        pieces = [whole[i : i + size] for i in range(0, len(whole), size)]
+        last = [False] * (len(pieces) - 1) + [True]
+        return pa.record_batch({"piece": pa.array(pieces, pa.binary()), "last": last})
+
+    def run(batches: Batches) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from map(as_batch, produce(batches))
+        except (TypeError, ValueError) as refusal:
+            collections.deque(batches, 0)  # Spark is still writing to this worker
+            yield as_batch(refusal)
+
+    return rows.mapInArrow(task(run), "piece binary, last boolean")
+
+
+def unpickled(batches: Batches) -> Iterator[Any]:
+    """Read the objects of `pickled`, and raise a refusal that is among them."""
+    held = []
+    for batch in batches:
+        for piece, last in zip(*batch.to_pydict().values(), strict=True):
+            held.append(piece)
+            if last:
+                value, held = pickle.loads(b"".join(held)), []
+                if isinstance(value, Exception):
+                    raise value
+                yield value
+
+
+def fetch(frame: DataFrame) -> Batches:
+    """Bring a small frame to the driver. Ctrl-C cancels its jobs."""
+    batches: Batches = frame.toArrow().to_batches()
+    return batches

@@ -1,12 +1,21 @@
 """Types and columns, from Spark to Polars and back. Arrow is what both speak."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 import polars as pl
 import pyarrow as pa
 from pyspark.errors import PySparkTypeError
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
-from pyspark.sql.types import DataType, StructField, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    MapType,
+    StructField,
+    StructType,
+    TimestampType,
+    UserDefinedType,
+)
 
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.frames import Types
@@ -24,10 +33,35 @@ _STAND_INS: Mapping[type, pl.DataType] = {
 }
 """What holds the values of each type that Spark lacks."""
 
+_ALIASES = {"Z": "UTC", "UT": "UTC"}
+
 
 def arrow_type(dtype: DataType, zone: str = "UTC") -> pa.DataType:
-    """Give the form in which a Spark type travels, with timestamps in `zone`."""
-    return _nullable(to_arrow_type(dtype, timezone=zone, prefers_large_types=True))
+    """Give the form in which a Spark type travels, with timestamps in `zone`.
+
+    A struct's fields may be null, as Polars makes them where the struct is.
+    """
+    match dtype:
+        case TimestampType():
+            return pa.timestamp("us", zone)
+        case UserDefinedType():
+            return arrow_type(dtype.sqlType(), zone)
+        case ArrayType():
+            return pa.list_(arrow_type(dtype.elementType, zone))
+        case MapType():
+            key, value = dtype.keyType, dtype.valueType
+            return pa.map_(arrow_type(key, zone), arrow_type(value, zone))
+        case StructType():
+            return pa.struct([(f.name, arrow_type(f.dataType, zone)) for f in dtype])
+    plain = to_arrow_type(dtype, prefers_large_types=True)
+    if pa.types.is_struct(plain):  # a variant or a geometry
+        return pa.struct([field.with_nullable(True) for field in plain])
+    return plain
+
+
+def is_collated(dtype: DataType) -> bool:
+    """Whether a type holds text that Spark compares otherwise than byte by byte."""
+    return bool(re.search(r" collate (?!UTF8_BINARY\b)", dtype.simpleString()))
 
 
 def polars_type(check: Checks, field: StructField, zone: str) -> pl.DataType:
@@ -41,13 +75,18 @@ def polars_type(check: Checks, field: StructField, zone: str) -> pl.DataType:
         ) from None
 
 
-def knows_zone(zone: str) -> bool:
-    """Whether Polars knows a time zone. Spark has more, such as "GMT+5:30"."""
+def polars_zone(zone: str) -> str | None:
+    """Spell a time zone as Polars does. It lacks some of Spark's, such as GMT+5:30."""
+    if hours := re.fullmatch(r"(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?00){0,2}", zone):
+        zone = f"{hours[1]}{hours[2]:0>2}:00"
     try:
-        pl.Series(dtype=pl.Datetime).dt.replace_time_zone(zone)
+        times = pl.Series(dtype=pl.Datetime).dt.replace_time_zone(
+            _ALIASES.get(zone, zone)
+        )
     except pl.exceptions.PolarsError:
-        return False
-    return True
+        return None
+    assert isinstance(times.dtype, pl.Datetime)
+    return times.dtype.time_zone
 
 
 def spark_fields(check: Checks, types: Types) -> list[StructField]:
@@ -57,7 +96,8 @@ def spark_fields(check: Checks, types: Types) -> list[StructField]:
         if dtype == pl.Object:
             raise check.type_error(f'Spark cannot hold the Python objects of "{name}".')
         empty = pl.Series(dtype=_portable(dtype)).to_arrow()
-        fields.append(StructField(name, from_arrow_type(empty.type)))
+        held_as = from_arrow_type(empty.type, prefer_timestamp_ntz=True)
+        fields.append(StructField(name, held_as))
     return fields
 
 
@@ -87,22 +127,6 @@ def by_place(fields: Iterable[StructField]) -> StructType:
 def place_name(place: int) -> str:
     """Name the column at this place."""
     return f"_{place}"
-
-
-def _nullable(dtype: pa.DataType) -> pa.DataType:
-    """Let a struct's fields be null, as Polars makes them where the struct is."""
-    if pa.types.is_struct(dtype):
-        return pa.struct(
-            [
-                field.with_type(_nullable(field.type)).with_nullable(True)
-                for field in dtype
-            ]
-        )
-    if pa.types.is_list(dtype):
-        return pa.list_(_nullable(dtype.value_type))
-    if pa.types.is_map(dtype):
-        return pa.map_(dtype.key_type, _nullable(dtype.item_type))
-    return dtype
 
 
 def _portable(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> pl.DataType:

@@ -1,90 +1,124 @@
 """Keep `MovingAverageStream` in the state store of a streaming query.
 
-Spark's stateful operator speaks pandas, which confuses null with NaN and rounds large
-integers. So the rows pass through it packed, as Arrow bytes.
+Keys share a stream by their hash, in buckets. Spark's stateful operator speaks pandas,
+which confuses null with NaN and rounds large integers, so all that a bucket gets or
+gives is a message of bytes.
 """
 
+import contextlib
 import io
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import itertools
+from collections.abc import Iterator, Sequence
 
 import polars as pl
-import pyarrow as pa
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
-from pyspark.sql.types import BinaryType, LongType, StructType
+from pyspark.sql import DataFrame
+from pyspark.sql.streaming.state import GroupStateTimeout
+from pyspark.sql.types import BinaryType, ByteType, LongType, StructType
 
-import tidyverbs as tv
-from tidyverbs.core.frames import Data, Types, spare_name
-from tidyverbs.spark.engine.schemas import spark_fields, to_table
-from tidyverbs.spark.engine.source import Source
+from tidyverbs.core.frames import Data, Types, read, spare_name
+from tidyverbs.spark.engine import schemas
+from tidyverbs.spark.engine.buckets import (
+    REGISTRY,
+    Buckets,
+    Kind,
+    NewStream,
+    by_place,
+    pack,
+    unpack,
+)
+from tidyverbs.spark.engine.source import Source, key_hash
+from tidyverbs.spark.engine.tasks import task
 
 BUCKETS = 1_024
-"""Keys share a stream by their hash, so that a million of them cost no more calls than
-a thousand. Checkpoints depend on this number and on the hash: neither can change."""
+"""A million keys cost no more Python calls than this. Checkpoints depend on this number
+and on the hash of the keys, in the order of `by`: none of them can change."""
 
-_PACKED = StructType().add("bucket", LongType()).add("rows", BinaryType())
+MAX_PROBED_KEYS = 4
+"""Probes go to a bucket for every other order of `by`, and five keys have 119."""
+
+_MESSAGES = (
+    StructType()
+    .add("bucket", LongType())
+    .add("kind", ByteType())
+    .add("content", BinaryType())
+)
+_ROWS = StructType().add("rows", BinaryType())
 _STATE = StructType().add("state", BinaryType())
 
 
-def streamed(source: Source, arguments: Mapping[str, Any], outputs: Types) -> DataFrame:
-    """Add the means of a `MovingAverageStream` with these arguments to a stream."""
-    verb, made = source.check.verb, spark_fields(source.check, outputs)
+def streamed(
+    source: Source,
+    new_stream: NewStream,
+    by: Sequence[str],
+    clock: str | None,
+    outputs: Types,
+) -> DataFrame:
+    """Add the `outputs` of a `MovingAverageStream` to a stream.
+
+    `clock` is the column that its time windows measure, if it has any.
+    """
+    check, made = source.check, schemas.spark_fields(source.check, outputs)
     fields = list((source.fields | {field.name: field for field in made}).values())
     fields = StructType(fields).toNullable().fields
     source.require_distinct([*source.fields, *outputs])
     _require_first(source)
-    tv.MovingAverageStream(**arguments).update(source.empty)  # fail now, if at all
+    _require_binary_keys(source, by)
+    new_stream(None).update(source.empty)  # fail now, if at all
 
-    def update(key: Any, batches: Iterable[Any], state: GroupState) -> Iterator[Any]:
-        import pandas as pd
-
-        # All at once: a micro-batch's rows arrive in any order, and none is late yet.
-        rows = pl.concat([_unpack(part) for batch in batches for part in batch["rows"]])
-        saved = _unpack(state.get[0]) if state.exists else None
-        stream = tv.MovingAverageStream(**arguments, state=saved)
-        late = stream.late_rows(rows)
-        known = stream.update(rows.filter(~late))
-        blanks = [pl.lit(None, dtype).alias(name) for name, dtype in outputs.items()]
-        result = pl.concat([known, rows.filter(late).with_columns(blanks)])
-        state.update((_pack(stream.state),))
-        yield pd.DataFrame({"bucket": [key[0]], "rows": [_pack(result)]})
-
-    def unpack(chunk: pa.Table) -> pa.Table:
-        parts = [_unpack(part) for part in chunk["rows"].to_pylist()]
-        return to_table(pl.concat(parts), fields)
-
+    keys = ", ".join(
+        f'"{key}" {source.fields[key].dataType.simpleString()}' for key in by
+    )
+    buckets = Buckets(check.verb, new_stream, source.empty.collect(), by, keys, clock)
     updated = (
-        packed(source, arguments["by"])
+        messages(source, by)
         .groupBy("bucket")
         .applyInPandasWithState(
-            update, _PACKED, _STATE, "append", GroupStateTimeout.NoTimeout
+            task(buckets.update), _ROWS, _STATE, "append", GroupStateTimeout.NoTimeout
         )
     )
-    return Source(verb, updated).map(["rows"], unpack, fields)
+
+    def unpacked(data: Data) -> pl.DataFrame:
+        return pl.concat(map(unpack, data["rows"]))
+
+    return Source(check.verb, updated).summarise(["rows"], unpacked, fields)
 
 
-def packed(source: Source, by: list[str]) -> DataFrame:
-    """Give a row for each bucket of each chunk. No watermark can drop such a row."""
-    bucket = spare_name(source.fields)
-    number = functions.pmod(source.group_number(by), functions.lit(BUCKETS))
-    frame = source.by_place.withColumn("bucket", number).toDF(*source.fields, bucket)
+def messages(source: Source, by: Sequence[str]) -> DataFrame:
+    """Sort each chunk into messages for the buckets. No watermark can drop these."""
+    rows, keys = source.with_keys(by)
+    orders = itertools.permutations(keys) if len(by) <= MAX_PROBED_KEYS else [keys]
+    hashes = [f"pmod({key_hash(order)}, {BUCKETS})" for order in orders]
+    names, spare = list(source.fields), spare_name(source.fields)
+    own, *others = (f"{spare}{i}" for i in range(len(hashes)))
+    rows = rows.selectExpr(*map(source.fields.sql, names), *hashes)
+    numbered = Source(source.check.verb, rows.toDF(*names, own, *others))
 
-    def pack(data: Data) -> pl.DataFrame:
-        parts = pl.DataFrame(data).partition_by(bucket, as_dict=True)
-        for part in parts.values():
-            part.drop_in_place(bucket)
-        rows = [(key[0], _pack(part)) for key, part in parts.items()]
-        return pl.DataFrame(rows, _PACKED.names, orient="row")
+    def sort(data: Data) -> pl.DataFrame:
+        chunk = pl.DataFrame({name: data[name] for name in names})
+        sent = [(REGISTRY, Kind.ROWS, b""), *_split(chunk, data[own], Kind.ROWS)]
+        if others:
+            found = by_place(read(chunk, by)).with_columns(own=data[own])
+            probes = pl.concat(found.with_columns(to=data[n]) for n in others).unique()
+            probes = probes.filter(pl.col("to") != pl.col("own"))
+            sent += _split(probes.drop("own", "to"), probes["to"], Kind.PROBE)
+        return pl.DataFrame(sent, _MESSAGES.names, orient="row")
 
-    numbered = Source(source.check.verb, frame)
-    return numbered.summarise(numbered.fields, pack, _PACKED.fields)
+    return numbered.summarise(numbered.fields, sort, _MESSAGES.fields)
+
+
+def _split(
+    rows: pl.DataFrame, buckets: pl.Series, kind: int
+) -> Iterator[tuple[int, int, bytes]]:
+    name = spare_name(rows.columns)
+    for part in rows.hstack([buckets.alias(name)]).partition_by(name):
+        yield part.drop_in_place(name)[0], kind, pack(part)
 
 
 def _require_first(source: Source) -> None:
     """Spark allows a query one such state, but says so late and in its own terms."""
-    plan = source.frame._jdf.queryExecution().analyzed().toString()
-    if "FlatMapGroupsInPandasWithState" in plan:
+    with contextlib.redirect_stdout(io.StringIO()) as plan:
+        source.frame.explain(extended=True)
+    if "FlatMapGroupsInPandasWithState" in plan.getvalue():
         raise source.check.error(
             "Spark allows a stream only one `moving_average` or "
             "`applyInPandasWithState`. Give one call several `columns` or a list as "
@@ -92,11 +126,11 @@ def _require_first(source: Source) -> None:
         )
 
 
-def _pack(frame: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
-
-
-def _unpack(content: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(bytes(content))
+def _require_binary_keys(source: Source, by: Sequence[str]) -> None:
+    for key in by:
+        if schemas.is_collated(dtype := source.fields[key].dataType):
+            raise source.check.type_error(
+                f'`by` "{key}" is {dtype.simpleString()}, but the state of a stream '
+                "cannot follow a collation. Give each key one spelling, as with "
+                "`lower(key) collate UTF8_BINARY`."
+            )
