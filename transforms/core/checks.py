@@ -311,7 +311,8 @@ class FrameChecks(Checks):
             )
         if not (schema := self._schema_of(arg, expression)):
             raise self.error(f"the expression in `{arg}` gives no column.")
-        return Computed.outputs(expression, schema)
+        rowwise = expression.meta.is_row_separable(schema=self.schema)
+        return Computed.outputs(expression, schema, rowwise)
 
     def _schema_of(self, arg: str, expression: pl.Expr) -> pl.Schema:
         try:

@@ -13,7 +13,6 @@ from typing import TypeAlias, TypeVar
 
 import polars as pl
 import polars.selectors as cs
-from polars.exceptions import InvalidOperationError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame
@@ -62,15 +61,13 @@ class Computed(str):
         return new
 
     @classmethod
-    def outputs(cls, expression: pl.Expr, schema: pl.Schema) -> list["Computed"]:
+    def outputs(
+        cls, expression: pl.Expr, schema: pl.Schema, rowwise: bool
+    ) -> list["Computed"]:
         """Stand for each column of an expression, whose result has this schema."""
         # Beside a column of the frame's length, a scalar is repeated to fit.
         both = pl.struct(expression, pl.int_range(pl.len()).alias(spare_name(schema)))
         both = both.struct.rename_fields([f"_{i}" for i in range(len(schema) + 1)])
-        try:
-            rowwise = expression.meta.is_row_separable()
-        except InvalidOperationError:  # Polars cannot tell of a selector's arithmetic
-            rowwise = False
         return [
             cls.named(name, both.struct.field(f"_{i}"), dtype, rowwise)
             for i, (name, dtype) in enumerate(schema.items())
