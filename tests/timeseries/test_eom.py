@@ -399,7 +399,7 @@ def test_a_large_frame_keeps_the_days_that_a_small_one_keeps():
     weekdays = pl.date_range(date(1969, 1, 1), date(1970, 6, 9), eager=True)
     weekdays = weekdays.filter(weekdays.dt.is_business_day())
     expected = [d for _, d in slow.observed_ends([(0, d) for d in weekdays])]
-    large = weekdays.sample(300_000, with_replacement=True, seed=0)
+    large = weekdays.sample(600_000, with_replacement=True, seed=0)
     expected = large.filter(large.is_in(expected)).to_list()
     frame = large.to_frame("date").with_columns(key=pl.row_index() % 3)
     for by in [], "key":

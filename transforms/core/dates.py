@@ -95,13 +95,18 @@ def require_known_years(check: Checks, subject: str, values: pl.Series) -> None:
         ticks, per_day = values.cast(pl.Int32), 1
     else:
         return
-    for tick in (ticks.min(), ticks.max()):
-        if isinstance(tick, int) and tick // per_day not in _KNOWN_DAYS:
-            year = 1970 + int(tick / per_day / 365.2425)
-            raise check.error(
-                f"{subject} has a date in about the year {year:,}, which is out of "
-                f"range. Was {tick} cast to {values.dtype} by mistake?"
-            )
+
+    def require(start: int, stop: int) -> None:
+        part = ticks.slice(start, stop - start)
+        for tick in (part.min(), part.max()):
+            if isinstance(tick, int) and tick // per_day not in _KNOWN_DAYS:
+                year = 1970 + int(tick / per_day / 365.2425)
+                raise check.error(
+                    f"{subject} has a date in about the year {year:,}, which is out of "
+                    f"range. Was {tick} cast to {values.dtype} by mistake?"
+                )
+
+    in_blocks(require, len(ticks), _BLOCK)
 
 
 def refuse_year_last(check: Checks, subject: str, values: pl.Series) -> None:

@@ -89,13 +89,12 @@ class ObservedRule:
 
     def _keeps_final(self, landmarks: Codes, seen: Codes) -> Flags:
         """Flag the series whose final period counts."""
-        final, due = readonly(landmarks[:, LAST]), next_days(landmarks, self.holidays)
-        kept = period_of(due, self.every) > period_of(final, self.every)
-
-        # A period that the whole frame has left is over, whatever closed it early.
+        final = landmarks[:, LAST]
+        # No series has a row before the frame's next date, whatever closed the market.
         seen, _ = day_counts(readonly(seen[seen != NEVER]))
-        left = np.diff(period_of(seen, self.every), append=NEVER) > 0
-        kept |= flag_days(final, seen, left)
+        following = seen.take(seen.searchsorted(final, "right"), mode="clip")
+        due = np.maximum(next_days(landmarks, self.holidays), following)
+        kept = period_of(due, self.every) > period_of(final, self.every)
         return kept | (due <= seen[-1]) if self.keep_unfinished == "ended" else kept
 
     def _cells(self, days: Codes, series: Codes, count: int) -> tuple[Codes, Codes]:
@@ -149,6 +148,6 @@ def _matching(cells: Codes, days: Codes, last: Codes) -> Flags:
 def _range(numbers: Codes) -> tuple[int, int]:
     """Give the least number, and the length of a table that reaches the greatest."""
     numbers = readonly(numbers)
-    parts = in_blocks(lambda a, b: bounds(numbers[a:b]), len(numbers), 4 * BLOCK)
-    first = min((least for least, _ in parts), default=0)
-    return first, max((greatest for _, greatest in parts), default=-1) - first + 1
+    parts = in_blocks(lambda a, b: bounds(numbers[a:b]), len(numbers), BLOCK)
+    least, greatest = zip(*parts or [(0, -1)], strict=True)
+    return min(least), max(greatest) - min(least) + 1

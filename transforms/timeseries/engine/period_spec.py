@@ -103,8 +103,8 @@ class PeriodSpec:
         if self.by_given or not len(days):
             return ends
         periods = period_of(days, self.rule.every)
-        firsts = np.flatnonzero(np.diff(periods, prepend=periods[0] - 1))
-        lasts = np.append(firsts[1:], len(days)) - 1
+        lasts = np.append(np.flatnonzero(periods[1:] != periods[:-1]), len(days) - 1)
+        firsts = periods.searchsorted(periods[lasts])
         short = counts[lasts] < np.maximum.reduceat(counts, firsts)
         if short[-1]:
             short[-1] = replace(self.rule, keep_unfinished=False).ends(days, series)[-1]

@@ -12,7 +12,7 @@ from tidyverbs.core.threads import in_blocks
 from tidyverbs.timeseries.kernels.periods import look_up_periods
 
 PERIODS = {"1w": "week", "1mo": "month", "1q": "quarter", "1y": "year"}
-BLOCK = 1 << 18
+BLOCK = 1 << 19
 
 # The calendar repeats every 400 years, weekdays too, so one table serves every day.
 _CYCLE_DAYS = 146_097
