@@ -45,7 +45,9 @@ def analyse() -> Networks:
         losses.with_columns(final=final)
         .filter(pl.col("final") == pl.col("final").min().over("optimizer"))
         .drop("final"),
-        texts.pipe(tv.fit_logistic, WORDS, label="topic")
+        # A few rare words occur in one topic only. Unless `epochs` is set, the fit
+        # would be Firth's, whose loss is not the lowest.
+        texts.pipe(tv.fit_logistic, WORDS, label="topic", epochs=200)
         .pipe(tv.loss_by_epoch)
         .tail(1),
     )

@@ -1,4 +1,5 @@
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -113,12 +114,58 @@ def test_a_column_is_named_after_its_class_as_python_writes_it():
     assert result.select(SHARES).columns == ["probability_[1]", "probability_[1, 2]"]
 
 
-def test_weights_stored_by_the_first_release_still_work():
-    weights = pl.read_parquet(Path(__file__).with_name("xor_weights.parquet"))
+@pytest.mark.parametrize("name", ["xor_weights.parquet", "xor_weights_2.csv"])
+def test_weights_stored_in_each_format_still_work(name):
+    path = Path(__file__).with_name(name)
+    weights = (pl.read_csv if path.suffix == ".csv" else pl.read_parquet)(path)
     frame = pl.DataFrame({"b": [0, 1, 0, 1], "a": [0, 0, 1, 1]})
     predicted = frame.pipe(tv.feed_forward, weights)["predicted_class"]
     assert predicted.to_list() == ["same", "differ", "differ", "same"]
-    assert weights.pipe(tv.loss_by_epoch)["epoch"].to_list() == list(range(1, 31))
+    losses = weights.pipe(tv.loss_by_epoch)
+    assert losses["epoch"].to_list() == list(range(1, 31))
+    assert losses["loss"][-1] < 0.1 < losses["loss"][0]
+
+
+@pytest.mark.parametrize("hidden", [(), 60])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [0, 1],
+        [False, True],
+        [0.5, 1.0, 2.0],
+        ["01", "02", "2"],
+        ["1", "a"],
+        ["TRUE", "false"],
+        ["", 'a,"b"\n'],
+    ],
+    ids=str,
+)
+def test_weights_survive_csv_with_their_classes_and_losses(classes, hidden):
+    frame = pl.DataFrame({"x": range(len(classes)), "y": classes})
+    weights = frame.pipe(tv.train_network, "x", label="y", hidden=hidden, epochs=3)
+
+    stored = pl.read_csv(weights.write_csv().encode())
+
+    for verb in (partial(tv.feed_forward, frame), tv.loss_by_epoch):
+        assert_frame_equal(verb(stored), verb(weights), check_exact=True)
+
+
+def test_classes_that_are_edited_stay_edited():
+    cast = named().with_columns(pl.col("class").cast(pl.String))
+    assert ROW.pipe(tv.feed_forward, cast)["predicted_class"].item() == "1"
+    stored = pl.read_csv(named().with_columns(pl.col("class") + 5).write_csv().encode())
+    assert ROW.pipe(tv.feed_forward, stored)["predicted_class"].item() == 6
+
+
+def test_a_prefix_tells_two_models_apart():
+    twice = ROW.pipe(tv.feed_forward, named()).pipe(
+        tv.feed_forward, named(), prefix="b_"
+    )
+    assert twice.columns[-3:] == [
+        "b_probability_0",
+        "b_probability_1",
+        "b_predicted_class",
+    ]
 
 
 def test_weights_work_in_any_order_and_after_csv():

@@ -9,11 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from tidyverbs.core.kernels.arrays import readonly
-from tidyverbs.networks.engine.batches import Batches, Examples
+from tidyverbs.networks.engine.batches import Batches
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.engine.network import Network, weight_count
-from tidyverbs.networks.engine.scaling import Scaling, moments
+from tidyverbs.networks.engine.scaling import moments
 from tidyverbs.networks.kernels import activations
 
 SHAPES = [(1, 1), (5, 1), (4, 3), (9, 7, 1), (3, 4, 2), (6, 5, 8, 3), (131, 2, 130, 1)]
@@ -34,8 +33,13 @@ def problem(sizes, rows):
     return network, rng.normal(size=(rows, sizes[0])), codes
 
 
+def batches(network, x, codes, size=None):
+    scales = np.repeat([[0.0], [1.0]], x.shape[1], axis=1)
+    return Batches(network, FeatureColumns(x.T), scales, codes, size=size)
+
+
 def loss_and_gradient(network, x, codes):
-    return network.loss_and_gradient(FeatureColumns(x.T), readonly(codes), 0, len(x))
+    return batches(network, x, codes).total()[1:3]
 
 
 @pytest.mark.parametrize("sizes", SHAPES, ids=str)
@@ -77,10 +81,8 @@ def test_probabilities_are_right_to_rounding_down_to_the_smallest_float():
 @pytest.mark.parametrize("size", [None, 77, 15_001, 70_000])
 def test_batches_hold_every_row_once(size):
     network, x, codes = problem((3, 100, 4), 150_011)
-    examples = Examples([readonly(column) for column in x.T], codes, Scaling(0.0, 1.0))
-    batches = Batches(network, examples, np.arange(len(x)), size)
 
-    sums = list(batches.one_pass(np.random.default_rng(0)))
+    sums = list(batches(network, x, codes, size).one_pass(np.random.default_rng(0)))
 
     loss, gradient = loss_and_gradient(network, x, codes)
     assert max(batch.rows for batch in sums) <= (size or len(x))
@@ -90,12 +92,9 @@ def test_batches_hold_every_row_once(size):
 
 def test_every_batch_of_a_long_frame_sorted_by_class_is_mixed():
     codes = (np.arange(300_001) > 150_000).astype(np.int32)
-    examples = Examples([np.zeros(len(codes))], codes, Scaling(0.0, 1.0))
-    batches = Batches(Network((1, 1)), examples, np.arange(len(codes)), 1_000)
+    mixed = batches(Network((1, 1)), np.zeros((len(codes), 1)), codes, 1_000)
     # At zero weights, the bias's slope is a half less the second class's share.
-    slopes = [
-        b.gradient[1] / b.rows for b in batches.one_pass(np.random.default_rng(0))
-    ]
+    slopes = [b.gradient[1] / b.rows for b in mixed.one_pass(np.random.default_rng(0))]
     assert np.abs(slopes).max() < 0.07
 
 
@@ -108,7 +107,9 @@ def test_many_rows_are_copied_in_parts():
 @pytest.mark.parametrize("products", [False, True])
 def test_the_moments_of_parts_merge_into_those_of_the_whole(products):
     x = np.random.default_rng(0).normal(1e6, size=(5, 100))
-    left, right = (moments(part, products=products) for part in np.hsplit(x, [1]))
+    left, right = (
+        moments(FeatureColumns(part), products=products) for part in np.hsplit(x, [1])
+    )
     rows, mean, scatter = left.merge(right)
     assert_allclose(mean, x.mean(axis=1), rtol=1e-14)
     expected = np.cov(x, bias=True) if products else x.var(axis=1)
@@ -119,3 +120,8 @@ def test_a_pickled_network_still_follows_its_weights():
     network = pickle.loads(pickle.dumps(Network((1, 1), np.array([1.0, 2.0]))))
     network.weights *= 2
     assert network.layers[0].tolist() == [[2], [4]]
+
+
+def test_pickled_columns_are_read_at_their_new_addresses():
+    columns = pickle.loads(pickle.dumps(FeatureColumns([np.arange(3.0)])))
+    assert columns.addresses[0] == columns.columns[0].ctypes.data

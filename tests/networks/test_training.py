@@ -76,6 +76,9 @@ def accuracy(frame, weights):
         (years_and_their_squares, np.inf, {}),
         (rare_class, np.inf, {}),
         (skewed, np.inf, {}),
+        (skewed, np.inf, {"batch_size": 500, "tolerance": 1e-3}),
+        (lambda: noisy(2_000, 120), np.inf, {}),
+        (lambda: noisy(120_000), np.inf, {}),
         (lambda: datasets.load_breast_cancer(return_X_y=True), 1, {}),
         (lambda: datasets.load_wine(return_X_y=True), 1, {}),
         (lambda: datasets.load_iris(return_X_y=True), 1, {"batch_size": 32}),
@@ -92,11 +95,11 @@ def test_fit_logistic_reaches_scikit_learns_optimum_on_raw_features(load, c, opt
     slopes = fit.drop_nulls("input")["estimate"].to_numpy().reshape(x.shape[1], -1)
     penalty = l2 / 2 * np.sum((slopes.T * x.std(axis=0)) ** 2)
     loss = log_loss(y, shares(frame, fit)) + penalty
-    assert loss == pytest.approx(optimum, abs=1e-3 if "batch_size" in options else 1e-4)
+    assert loss == pytest.approx(optimum, abs=1e-9)
 
 
-@pytest.mark.parametrize("optimizer", ["adagrad", "sgd"])
-@pytest.mark.parametrize("far", [9_999, 999_999, 999_999_999])
+@pytest.mark.parametrize("optimizer", ["auto", "lbfgs", "adagrad", "sgd"])
+@pytest.mark.parametrize("far", [9_999, 999_999_999, 3e38])
 def test_a_far_value_on_its_own_side_leaves_the_coefficients_alone(far, optimizer):
     x, y = one_far_value(far)
     near = x[:, 0] < far
@@ -113,15 +116,7 @@ def test_a_far_value_does_not_hide_its_feature_from_a_network(optimizer):
     assert accuracy(odd, network(odd, **options)) == pytest.approx(expected, abs=0.01)
 
 
-def test_classes_that_can_only_just_be_separated_are_with_a_warning():
-    x, y = datasets.load_breast_cancer(return_X_y=True)
-    frame = table(x, y)
-    with pytest.warns(UserWarning, match="separate the classes perfectly.*`l2`"):
-        fit = logistic(frame)
-    assert log_loss(y, shares(frame, fit)) < 1e-6
-
-
-@pytest.mark.parametrize("optimizer", ["adagrad", "sgd"])
+@pytest.mark.parametrize("optimizer", ["auto", "lbfgs", "sgd"])
 @pytest.mark.parametrize("c", [0.1, 1e6])
 def test_without_scale_the_optimum_is_that_of_the_raw_penalty(c, optimizer):
     x, y = noisy()
@@ -257,8 +252,8 @@ def test_divergence_is_an_error(train, l2, epochs, sign):
 
 def test_giving_up_unasked_is_a_warning(monkeypatch):
     monkeypatch.setattr(descent, "MAX_EPOCHS", 3)
-    with pytest.warns(UserWarning, match="fit_logistic: .*not settled after 3 epochs"):
-        logistic(table(*noisy()))
+    with pytest.warns(UserWarning, match="train_network: .*not settled after 3 epochs"):
+        network(table(*noisy()), epochs=None)
 
 
 @pytest.mark.parametrize(
@@ -278,6 +273,59 @@ def test_giving_up_unasked_is_a_warning(monkeypatch):
 def test_what_cannot_be_learned_is_explained(columns, options, message):
     with pytest.raises(ValueError, match=f"train_network: .*{message}"):
         network(table(*noisy(1_500)).with_columns(**columns), **options)
+
+
+@pytest.mark.parametrize(
+    ("train", "features", "options", "names"),
+    [
+        (logistic, 3, {}, ["newton"]),
+        (logistic, 120, {}, ["lbfgs", "newton"]),
+        (logistic, 120, {"l2": 0.1}, ["lbfgs"]),
+        (logistic, 3, {"validation": 0.2}, ["lbfgs"]),
+        (logistic, 3, {"batch_size": 50, "epochs": 2}, ["adagrad"]),
+        (logistic, 3, {"learning_rate": 0.1}, ["adagrad"]),
+        (logistic, 3, {"optimizer": "sgd", "epochs": 9}, ["sgd"]),
+        (logistic, 3, {"optimizer": "sgd"}, ["sgd", "newton"]),
+        (network, 3, {"epochs": 2}, ["adagrad"]),
+        (network, 3, {"epochs": 2, "batch_size": None}, ["lbfgs"]),
+    ],
+)
+def test_each_epoch_names_the_optimizer_that_ran(train, features, options, names):
+    losses = train(table(*noisy(2_000, features)), **options).pipe(tv.loss_by_epoch)
+    assert losses["optimizer"].unique(maintain_order=True).to_list() == names
+
+
+def test_newton_takes_the_textbooks_steps():
+    x, y = noisy()
+    design, w, losses = np.c_[x, np.ones(len(x))], np.zeros(4), []
+    for _ in range(4):
+        p = expit(design @ w)
+        losses.append(log_loss(y, p))
+        w -= np.linalg.solve(design.T * (p * (1 - p)) @ design, (p - y) @ design)
+    fit = logistic(table(x, y), epochs=4)
+    assert_allclose(fit.pipe(tv.loss_by_epoch)["loss"], losses, rtol=1e-10)
+
+
+def test_a_long_table_starts_from_a_sample_and_takes_few_passes():
+    x, y = noisy(120_000)
+    best = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    fit = logistic(table(x, y))
+    assert_allclose(fit["estimate"], np.r_[best.coef_[0], best.intercept_], atol=1e-9)
+    assert len(fit.pipe(tv.loss_by_epoch)) <= 3
+
+
+@pytest.mark.parametrize(
+    ("train", "options", "other"),
+    [
+        (logistic, {"optimizer": "newton", "batch_size": 9}, "batch_size"),
+        (logistic, {"optimizer": "newton", "validation": 0.1}, "validation"),
+        (logistic, {"optimizer": "lbfgs", "learning_rate": 1}, "learning_rate"),
+        (network, {"optimizer": "newton", "batch_size": None}, "hidden"),
+    ],
+)
+def test_an_optimizer_refuses_the_arguments_that_it_would_ignore(train, options, other):
+    with pytest.raises(ValueError, match=f"cannot be used with `{other}`"):
+        train(table(*noisy()), **options)
 
 
 def test_the_label_cannot_be_a_feature():

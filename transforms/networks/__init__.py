@@ -1,4 +1,4 @@
-"""Feed-forward networks and logistic regression, trained with AdaGrad."""
+"""Feed-forward networks and logistic regression."""
 
 import lazy_loader
 

@@ -1,17 +1,17 @@
-"""Draw the course of training."""
+"""Draw the loss by epoch."""
 
 import plotly.graph_objects as go
 import polars as pl
 
-from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.checks import FrameChecks, Inputs
 from tidyverbs.core.frames import AnyFrame, collected, read
 from tidyverbs.core.plots import color, figure, plain
-from tidyverbs.networks.engine.weights_table import recorded_losses
+from tidyverbs.networks.engine.history import recorded_losses
 
 MAX_RUNS = 1_000
 
 
-def plot_loss(losses: AnyFrame, *, by: Columns | None = None) -> go.Figure:
+def plot_loss(losses: AnyFrame, *, by: Inputs | None = None) -> go.Figure:
     """Draw the loss by epoch, and any validation loss as a dotted line.
 
     Parameters
@@ -27,7 +27,6 @@ def plot_loss(losses: AnyFrame, *, by: Columns | None = None) -> go.Figure:
     >>> losses = pl.concat(
     ...     wines.pipe(tv.train_network, cs.numeric(), label="vintage", optimizer=name)
     ...     .pipe(tv.loss_by_epoch)
-    ...     .with_columns(optimizer=pl.lit(name))
     ...     for name in ["adagrad", "sgd"]
     ... )
     >>> [line.name for line in losses.pipe(tv.plot_loss, by="optimizer").data]

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from tidyverbs.core.checks import Columns, FrameChecks
 from tidyverbs.core.frames import Frame, match_laziness, read
-from tidyverbs.networks.engine.fitting import fit_in_memory
-from tidyverbs.networks.engine.spec import training_spec
-from tidyverbs.networks.engine.weights_table import recorded_losses
+from tidyverbs.networks.engine.dataset import Dataset, to_chunk
+from tidyverbs.networks.engine.fitting import trained_weights
+from tidyverbs.networks.engine.history import recorded_losses
+from tidyverbs.networks.engine.spec import TrainingSpec, training_spec
 
 
 def train_network(
@@ -15,7 +16,7 @@ def train_network(
     *,
     label: Columns,
     hidden: int | Sequence[int] = 100,
-    optimizer: str = "adagrad",
+    optimizer: str = "auto",
     l2: float = 1e-4,
     learning_rate: float | None = None,
     batch_size: int | None = 64,
@@ -41,14 +42,15 @@ def train_network(
         The number of units in the hidden layer, or in each of several.
     optimizer
         "adagrad" gives each weight a step of its own, which shrinks with the gradients
-        it has seen. "sgd" gives all the same.
+        it has seen. "sgd" gives all the same. "lbfgs" needs `batch_size=None`. "auto"
+        is L-BFGS where one batch holds all the rows and the rate is not fixed, and
+        otherwise AdaGrad.
     l2
         The loss is the mean cross-entropy plus `l2 / 2` times the sum of the squared
         weights. Biases are not penalised.
     learning_rate
         A fixed rate. By default the rate finds its own level: it grows after an epoch
-        that lowers the loss and shrinks after any other. Steps on all the rows at
-        once are instead corrected for the loss's curvature, by L-BFGS.
+        that lowers the loss and shrinks after any other.
     batch_size
         Rows in each step. None takes all of them.
     epochs
@@ -75,8 +77,7 @@ def train_network(
     steps = optimizer, l2, learning_rate, batch_size
     stopping = epochs, tolerance, patience, validation
     spec = training_spec(check, features, label, hidden, *steps, *stopping, scale, seed)
-    data = read(check.guarded(frame), [*spec.features, spec.label])
-    return match_laziness(frame, fit_in_memory(spec, data))
+    return _trained(check.guarded(frame), spec)
 
 
 def fit_logistic(
@@ -84,7 +85,7 @@ def fit_logistic(
     features: Columns,
     *,
     label: Columns,
-    optimizer: str = "adagrad",
+    optimizer: str = "auto",
     l2: float = 0.0,
     learning_rate: float | None = None,
     batch_size: int | None = None,
@@ -101,25 +102,36 @@ def fit_logistic(
     `class` in the features' own units, and serves `feed_forward` as weights. With two
     classes, the estimates are log-odds of the second against the first, `baseline`.
 
+    Where some rows can be predicted perfectly, the classes are separated and no finite
+    estimates are best. Unless `l2`, `epochs` or `learning_rate` is set, a warning then
+    names the terms, and the estimates are Firth's for two classes. More classes get
+    `l2=1 / rows`, to two digits, on standardised features.
+
     Parameters
     ----------
     features
         Numeric columns, with no missing value.
     label
         The classes, of any type.
+    optimizer
+        "newton", "lbfgs", "adagrad" or "sgd". "auto" is Newton's method for up to 100
+        coefficients, L-BFGS for more or with `validation`, and AdaGrad with small
+        batches or a `learning_rate`. `loss_by_epoch` names the one that ran.
     l2
-        The ridge penalty: `1 / (C * rows)` for scikit-learn's `C`. Classes that can be
-        separated perfectly need one: without it their coefficients grow without end,
-        and a warning says so.
+        The ridge penalty: `1 / (C * rows)` for scikit-learn's `C`.
     batch_size
-        Rows in each step. By default all, which ends at the optimum whatever the seed.
-        Small batches come near it in fewer epochs.
+        Rows in each step. By default all.
+    epochs
+        The most passes over the rows. None goes on to the optimum, with Newton's method
+        taking over where another optimizer settles. With `learning_rate` or
+        `validation`, it stops as `train_network` does.
     scale
         Penalise standardised coefficients, not raw ones. Either way, steps are taken
         along standardised, decorrelated features, so that units do not slow them.
         Only False with a fixed `learning_rate` steps along the raw features.
-    optimizer, learning_rate, epochs, tolerance, patience, validation, seed
-        As in `train_network`.
+    learning_rate, tolerance, patience, validation, seed
+        As in `train_network`. Newton's method needs no `patience`: it stops when a step
+        is short and promises under a thousandth of `tolerance`.
 
     Examples
     --------
@@ -129,23 +141,36 @@ def fit_logistic(
     ...     {"study": [0, 0, 0, 0, 1, 1, 1, 1], "passed": [0, 0, 0, 1, 0, 1, 1, 1]}
     ... )
     >>> fit = exams.pipe(tv.fit_logistic, "study", label="passed")
-    >>> fit.select("term", "class", pl.col("estimate").round(1)).rows()
-    [('study', 1, 2.2), ('(Intercept)', 1, -1.1)]
+    >>> fit.select("term", pl.col("estimate").round(1))
+    shape: (2, 2)
+    ┌─────────────┬──────────┐
+    │ term        ┆ estimate │
+    │ ---         ┆ ---      │
+    │ str         ┆ f64      │
+    ╞═════════════╪══════════╡
+    │ study       ┆ 2.2      │
+    │ (Intercept) ┆ -1.1     │
+    └─────────────┴──────────┘
     """
     check = FrameChecks("fit_logistic", frame)
     steps = optimizer, l2, learning_rate, batch_size
     stopping = epochs, tolerance, patience, validation
     spec = training_spec(check, features, label, (), *steps, *stopping, scale, seed)
-    data = read(check.guarded(frame), [*spec.features, spec.label])
-    return match_laziness(frame, fit_in_memory(spec, data))
+    return _trained(check.guarded(frame), spec)
+
+
+def _trained(frame: Frame, spec: TrainingSpec) -> Frame:
+    rows = to_chunk(spec, read(frame, [*spec.features, spec.label]))
+    return match_laziness(frame, trained_weights(spec, Dataset(rows)))
 
 
 def loss_by_epoch(weights: Frame) -> Frame:
-    """Give the course of training: `epoch, loss, validation_loss, learning_rate`.
+    """Give each `epoch, loss, validation_loss, learning_rate, optimizer` of training.
 
     `loss` is the mean cross-entropy of the batches as the epoch met them, plus the L2
     penalty. `validation_loss` is that of the held-out rows after the epoch, without
-    the penalty, or null if none were held out.
+    the penalty, or null if none were held out. Newton's method and L-BFGS have no
+    `learning_rate`.
 
     Parameters
     ----------
@@ -157,7 +182,9 @@ def loss_by_epoch(weights: Frame) -> Frame:
     >>> wines = tv.load_wines()
     >>> weights = wines.pipe(tv.fit_logistic, cs.numeric(), label="vintage", epochs=3)
     >>> losses = weights.pipe(tv.loss_by_epoch)
-    >>> losses["epoch"].to_list(), losses["loss"].is_sorted(descending=True)
-    ([1, 2, 3], True)
+    >>> losses["optimizer"].to_list()
+    ['newton', 'newton', 'newton']
+    >>> losses["loss"].is_sorted(descending=True)
+    True
     """
     return recorded_losses(FrameChecks("loss_by_epoch", weights, "weights"), weights)

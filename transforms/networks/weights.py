@@ -39,8 +39,8 @@ def network_weights(
     Examples
     --------
     >>> weights = tv.network_weights((3, 4, 2), np.arange(1, 27) / 100)
-    >>> weights.filter(layer=2, input=0).select("unit", "class", "estimate").rows()
-    [(0, 0, 0.17), (1, 1, 0.18)]
+    >>> weights.filter(layer=2, input=0)["estimate"].to_list()
+    [0.17, 0.18]
     """
     check = Checks("network_weights")
     sizes = layer_sizes(check, "layers", layers)

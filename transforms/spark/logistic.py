@@ -5,7 +5,8 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 from tidyverbs.core.checks import Columns
-from tidyverbs.networks.engine.fitting import fit_in_chunks, to_chunk
+from tidyverbs.networks.engine.dataset import Dataset, to_chunk
+from tidyverbs.networks.engine.fitting import trained_weights
 from tidyverbs.networks.engine.spec import training_spec
 from tidyverbs.spark.engine.source import Source
 
@@ -15,7 +16,7 @@ def fit_logistic(
     features: Columns,
     *,
     label: Columns,
-    optimizer: str = "adagrad",
+    optimizer: str = "auto",
     l2: float = 0.0,
     learning_rate: float | None = None,
     batch_size: int | None = None,
@@ -29,7 +30,8 @@ def fit_logistic(
     """Do what `tidyverbs.fit_logistic` does, to a Spark table.
 
     The table is read once, at the call, and kept on the executors until the fit ends.
-    Each epoch is one Spark job and one step on all the rows. `batch_size` and
+    Each epoch is one Spark job and one step on all the rows. A long table takes about
+    three, as Newton's method starts from the fit to a sample. `batch_size` and
     `validation` are refused, as they draw rows by their order; so `seed` has no effect.
 
     The coefficients are a small Spark frame, which `feed_forward` takes as it is and
@@ -39,7 +41,7 @@ def fit_logistic(
     --------
     >>> exams = zip([0, 0, 0, 0, 1, 1, 1, 1], [0, 0, 0, 1, 0, 1, 1, 1])
     >>> exams = spark.createDataFrame(exams, "study int, passed int")
-    >>> fit = exams.transform(tvs.fit_logistic, "study", label="passed", tolerance=1e-4)
+    >>> fit = exams.transform(tvs.fit_logistic, "study", label="passed")
     >>> round(fit.first().estimate, 1)
     2.2
     """
@@ -57,4 +59,5 @@ def fit_logistic(
         )
     inputs = [*spec.features, spec.label]
     with source.blocks(inputs, partial(to_chunk, spec)) as blocks:
-        return source.like(fit_in_chunks(spec, blocks.reduce))
+        weights = trained_weights(spec, Dataset.in_chunks(spec, blocks.reduce))
+    return source.like(weights)

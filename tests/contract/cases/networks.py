@@ -12,7 +12,7 @@ def examples():
         {
             "a": [1, 9, 4, 7, 2, 8, 5, 3],
             "b": [30, 10, 70, 20, 60, 90, 40, 50],
-            "kind": ["x", "y", "x", "y", "y", "x", "x", "y"],
+            "kind": ["x", "y", "x", "y", "y", "x", "y", "x"],
         }
     )
 
@@ -30,16 +30,18 @@ def losses():
     return pl.DataFrame(runs)
 
 
-ROWWISE = {"streams": True, "numbers": ("a", "b")}
+ROWWISE = {"streams": True, "numbers": ("a", "b"), "depends_on": ("units",)}
 TRAINS = {"does": "summarises", "collects": True, "numbers": ("a", "b")}
 PLOTS = {"does": "plots", "collects": True}
-OPTIONS = {"label": "kind", "epochs": 5, "batch_size": 4}
+SMALL = {"label": "kind", "epochs": 5, "batch_size": 4, "hidden": 3}
 
 CASES = [
     Case("feed_forward", examples, (unnamed, ["a", "b"]), **ROWWISE),
     Case("feed_forward", examples, (trained,), **ROWWISE, variant="by-name"),
-    Case("train_network", examples, (["a", "b"],), OPTIONS | {"hidden": 3}, **TRAINS),
-    Case("fit_logistic", examples, (["a", "b"],), OPTIONS, **TRAINS),
+    Case(
+        "train_network", examples, (["a", "b"],), SMALL, **TRAINS, depends_on=("order",)
+    ),
+    Case("fit_logistic", examples, (["a", "b"],), {"label": "kind"}, **TRAINS),
     Case("loss_by_epoch", trained, does="summarises"),
     Case("plot_loss", trained, **PLOTS),
     Case("plot_loss", losses, (), {"by": "run"}, **PLOTS, variant="runs"),

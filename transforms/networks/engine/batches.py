@@ -1,7 +1,9 @@
 """Mini-batches: shuffled rows in batches, and the loss and gradient of each batch."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,6 @@ from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.threads import in_parallel, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.engine.network import Network
-from tidyverbs.networks.engine.scaling import Scaling
 
 SHUFFLE_BUFFER = 2**16
 """Rows that are shuffled and copied at a time, so that this stays in the cache."""
@@ -25,6 +26,8 @@ class LossSums(NamedTuple):
     rows: int
     loss: float
     gradient: Floats
+    grams: Floats | float = 0.0
+    """The parts of the Hessian, for Newton's method."""
 
     @property
     def mean_loss(self) -> float:
@@ -34,16 +37,17 @@ class LossSums(NamedTuple):
     @np.errstate(all="ignore")
     def merge(self, other: "LossSums") -> "LossSums":
         """Total the rows of both."""
-        gradient = self.gradient + other.gradient
-        return LossSums(self.rows + other.rows, self.loss + other.loss, gradient)
+        return LossSums(*map(operator.add, self, other))
 
 
-class Examples(NamedTuple):
-    """Raw feature columns, each row's class, and the scale to see them on."""
-
-    columns: Sequence[Floats]
-    codes: Codes
-    scaling: Scaling
+def summed_blocks(
+    work: Callable[[int], LossSums], blocks: range, size: int
+) -> LossSums:
+    """Total blocks in parallel: in waves, as each holds `size` numbers until added."""
+    wave = max(thread_count(), 2**22 // size)
+    waves = (blocks[first : first + wave] for first in range(0, len(blocks), wave))
+    sums = itertools.chain.from_iterable(in_parallel(work, part) for part in waves)
+    return functools.reduce(LossSums.merge, sums)
 
 
 class Batches:
@@ -54,22 +58,29 @@ class Batches:
     """
 
     def __init__(
-        self, network: Network, examples: Examples, rows: Ints, size: int | None = None
+        self,
+        network: Network,
+        features: FeatureColumns,
+        scales: Floats,
+        codes: Codes,
+        rows: Ints | range | None = None,
+        size: int | None = None,
     ) -> None:
-        self._network, self._examples, self._rows = network, examples, rows
-        size = min(size or len(rows), len(rows))
-        self._count = -(-len(rows) // size)
+        self._network, self._scales = network, scales
+        self._rows = range(len(codes)) if rows is None else rows
+        size = min(size or len(self._rows), len(self._rows))
+        self._count = -(-len(self._rows) // size)
         self._blocks_each = -(-size // network.block)
         self._per_buffer = -(-SHUFFLE_BUFFER // size)
-        scale = examples.scaling.center, examples.scaling.factor
-        self._source = self._table = FeatureColumns(examples.columns, *scale)
-        self._codes, self._first_row = readonly(examples.codes), 0
-        if self._count > 1 or len(rows) < self._source.rows:
-            most = min(self._per_buffer * size, len(rows))
-            self._buffer = np.empty((len(examples.columns), most))
-            self._table = FeatureColumns(self._buffer, *scale)
+        self._all_features = self._features = features
+        self._all_codes = self._codes = readonly(codes)
+        self._first_row = 0
+        if self._count > 1 or len(self._rows) < len(codes):
+            most = min(self._per_buffer * size, len(self._rows))
+            self._buffer = np.empty((len(features.columns), most))
+            self._features = FeatureColumns(self._buffer)
             if self._count == 1:
-                self._load(rows, 0)
+                self._load(np.asarray(self._rows), 0)
 
     def total(self) -> LossSums:
         """Total the only batch, when there is no `size`."""
@@ -80,7 +91,7 @@ class Batches:
         if self._count == 1:
             yield self.total()
             return
-        rows = _in_random_runs(self._rows, rng)
+        rows = _in_random_runs(np.asarray(self._rows), rng)
         for first in range(0, self._count, self._per_buffer):
             end = min(first + self._per_buffer, self._count)
             start, stop = (batch * len(rows) // self._count for batch in (first, end))
@@ -88,26 +99,21 @@ class Batches:
             yield from map(self._of_batch, range(first, end))
 
     def _load(self, rows: Ints, first_row: int) -> None:
-        self._source.gather(rows, self._buffer)
-        self._codes, self._first_row = readonly(self._examples.codes[rows]), first_row
+        self._all_features.gather(rows, self._buffer)
+        self._codes, self._first_row = readonly(self._all_codes[rows]), first_row
 
     def _of_batch(self, batch: int) -> LossSums:
         if self._blocks_each == 1:
             return self._of_block(batch)
         blocks = range(batch * self._blocks_each, (batch + 1) * self._blocks_each)
-        return functools.reduce(LossSums.merge, self._of_blocks(blocks))
-
-    def _of_blocks(self, blocks: range) -> Iterator[LossSums]:
-        # In waves, since each block holds a gradient until it is added.
-        wave = max(thread_count(), 2**22 // len(self._network.weights))
-        for first in range(0, len(blocks), wave):
-            yield from in_parallel(self._of_block, blocks[first : first + wave])
+        return summed_blocks(self._of_block, blocks, len(self._network.weights))
 
     def _of_block(self, block: int) -> LossSums:
         rows, blocks = len(self._rows), self._count * self._blocks_each
         start = block * rows // blocks - self._first_row
         stop = (block + 1) * rows // blocks - self._first_row
-        totals = self._network.loss_and_gradient(self._table, self._codes, start, stop)
+        inputs = self._features, self._scales, self._codes
+        totals = self._network.loss_and_gradient(*inputs, start, stop)
         return LossSums(stop - start, *totals)
 
 

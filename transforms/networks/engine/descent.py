@@ -1,9 +1,7 @@
-"""AdaGrad and stochastic gradient descent, epoch by epoch until the loss settles."""
+"""First-order descent (AdaGrad, SGD, L-BFGS), epoch by epoch until the loss settles."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +9,9 @@ from tidyverbs.core.checks import Checks
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.progress import Progress
 from tidyverbs.networks.engine.batches import LossSums
+from tidyverbs.networks.engine.fit import Epoch, Fit
 from tidyverbs.networks.engine.lbfgs import Lbfgs
 from tidyverbs.networks.engine.network import Network
-from tidyverbs.networks.engine.scaling import Scaling, decorrelating_basis
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.kernels import steps
 
@@ -21,48 +19,40 @@ MAX_EPOCHS = 5_000
 """Where `epochs=None` gives up."""
 
 
-class Epoch(NamedTuple):
-    """One row of `loss_by_epoch`."""
-
-    epoch: int
-    loss: float
-    validation_loss: float | None
-    learning_rate: float
-
-
 class Optimizer:
-    """AdaGrad or plain SGD, which moves a network's weights in place."""
+    """Moves a fit's weights in place. L-BFGS has AdaGrad as its preconditioner."""
 
-    def __init__(self, network: Network, spec: TrainingSpec, scaling: Scaling) -> None:
-        self.network, self.spec = network, spec
-        self.rate = spec.learning_rate or _first_rate(network, spec)
+    def __init__(self, name: str, fit: Fit, spec: TrainingSpec) -> None:
+        self.name, self.fit, self.spec = name, fit, spec
+        self.network = network = fit.network
+        self.rate = spec.learning_rate or _first_rate(name, network, spec.l2)
         # A step too long saturates hidden units, and no shorter one brings them back.
         self._ceiling = self.rate if len(network.layers) > 1 else math.inf
         self._squares = np.zeros(len(network.weights))
         self._l2 = np.full(len(network.weights), spec.l2)
-        layers = network.split(self._l2)
-        layers[0][:-1] *= np.reshape(scaling.penalty, (-1, 1))
+        layers, penalties = network.split(self._l2), fit.scaling.penalties(spec)
+        layers[0][:-1] = penalties[:, None]
         for layer in layers:
             layer[-1] = 0  # biases are not penalised
-        self._lbfgs: Lbfgs | None = None
+        self._lbfgs = None
+        if name == "lbfgs":
+            self._lbfgs = Lbfgs(network.weights, self._precondition)
         self._bases = None
-        if scaling.correlations is not None:
-            basis = decorrelating_basis(scaling.correlations, layers[0][:-1, 0])
+        if fit.scaling.correlations is not None:
+            basis = fit.scaling.decorrelating(penalties).inverse
             self._bases = basis, basis.T.copy()
 
-    def step(self, batch: LossSums, *, whole: bool) -> float:
+    def step(self, batch: LossSums) -> float:
         """Use up a batch's gradient. Give its mean penalised loss before the step.
 
-        If the batch is the `whole` of the rows, its loss is free of noise. Then, unless
-        the rate is fixed, steps are L-BFGS's, and one that raised the loss is undone.
+        L-BFGS undoes a step that raised the loss, and gives the loss before it again.
         """
         weights, gradient = self.network.weights, batch.gradient
         penalty = steps.penalise(gradient, batch.rows, weights, self._l2)
-        loss = batch.mean_loss + penalty
-        if not whole or self.spec.learning_rate:
+        loss, lbfgs = batch.mean_loss + penalty, self._lbfgs
+        if not lbfgs:
             weights -= self._precondition(gradient, self.rate, accumulate=True)
             return loss
-        lbfgs = self._lbfgs = self._lbfgs or Lbfgs(weights, self._precondition)
         if lbfgs.accepts(loss, gradient):
             self._precondition(gradient, accumulate=True)
             lbfgs.advance(loss, gradient, self.rate)
@@ -95,16 +85,16 @@ class Optimizer:
         move, units = gradient, self.network.sizes[1]
         if self._bases:
             move = steps.change_basis(move, self._bases[0], units)
-        if self.spec.optimizer == "adagrad":
+        if self.name != "sgd":
             move = steps.adagrad(move, self._squares, accumulate)
         if self._bases:
             move = steps.change_basis(move, self._bases[1], units)
         return rate * move
 
 
-def _first_rate(network: Network, spec: TrainingSpec) -> float:
-    if spec.optimizer == "sgd":
-        return 0.1 / (1 + spec.l2)
+def _first_rate(name: str, network: Network, l2: float) -> float:
+    if name == "sgd":
+        return 0.1 / (1 + l2)
     # AdaGrad first moves every weight by the whole rate, and a unit sums them all.
     features, *hidden, _ = network.sizes
     # Hidden units move in step, so their effects add up faster, and layers' do too.
@@ -117,15 +107,15 @@ def descend(
     batches: Callable[[], Iterable[LossSums]],
     rows: int,
     validate: Callable[[], LossSums] | None = None,
-) -> list[Epoch]:
-    """Train until a stopping rule holds, and give the history.
+) -> None:
+    """Train until a stopping rule holds, and extend the fit's history.
 
     `batches` makes one pass over the `rows`, computing each batch only when it is
     asked for, at the weights of that moment. `validate` totals the held-out rows.
     """
     network, spec = optimizer.network, optimizer.spec
     check, epochs = spec.check, spec.epochs or MAX_EPOCHS
-    history: list[Epoch] = []
+    fit = optimizer.fit
     previous, settled = math.inf, 0
     best_loss, best_epoch, best_weights = math.inf, 0, network.weights
 
@@ -135,41 +125,28 @@ def descend(
             loss = 0.0
             for batch in batches():
                 share = batch.rows / rows
-                loss += optimizer.step(batch, whole=share == 1) * share
+                loss += optimizer.step(batch) * share
                 progress.advance(batch.rows)
             if not (math.isfinite(loss) and np.isfinite(network.weights).all()):
                 raise _diverged(check, f"the loss overflowed in epoch {epoch}")
             held_out = validate().mean_loss if validate else None
-            history.append(Epoch(epoch, loss, held_out, optimizer.rate))
+            rate = None if optimizer.name == "lbfgs" else optimizer.rate
+            fit.history.append(Epoch(optimizer.name, loss, held_out, rate))
 
             settled = settled + 1 if optimizer.has_converged(loss - previous) else 0
             if held_out is not None and held_out < best_loss:
                 best_loss, best_epoch = held_out, epoch
                 best_weights = network.weights.copy()
-            if max(settled, epoch - best_epoch if validate else 0) >= spec.patience:
+            idle = max(settled, epoch - best_epoch if validate else 0)
+            fit.has_converged = idle >= spec.patience
+            if fit.has_converged:
                 break
             optimizer.adapt(loss < previous)
             previous = loss
-        else:
-            if spec.epochs is None:
-                _warn(
-                    check,
-                    f"the loss had not settled after {epochs:,} epochs. "
-                    "Raise `l2` or `tolerance`, or set `epochs`.",
-                )
-    is_unbounded = not (spec.l2 or spec.epochs or validate)
-    # One row on the wrong side would alone have a loss of log(2).
-    if is_unbounded and len(network.layers) == 1 and loss * rows < math.log(2):
-        _warn(
-            check,
-            "the features separate the classes perfectly, so no coefficients are "
-            "best and the size of these means nothing. Pass an `l2`, such as 0.001.",
-        )
     if validate:
         network.weights[:] = best_weights
-    elif len(history) > 1:  # the first step is the optimizer's own, and short
+    elif epoch > 1:  # the first step is AdaGrad's, and short
         optimizer.restore_lowest()
-    return history
 
 
 def refuse_divergence(check: Checks, network: Network, final: LossSums) -> None:
@@ -179,10 +156,6 @@ def refuse_divergence(check: Checks, network: Network, final: LossSums) -> None:
         raise _diverged(
             check, f"the loss ended at {loss:.3g}, where a guess has {guess:.3g}"
         )
-
-
-def _warn(check: Checks, message: str) -> None:
-    warnings.warn(f"{check.verb}: {message}", stacklevel=6)
 
 
 def _diverged(check: Checks, sign: str) -> ValueError:

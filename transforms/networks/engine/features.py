@@ -1,4 +1,4 @@
-"""Feature columns as kernels read them: where they lie, and scaled on the way."""
+"""Feature columns as kernels read them: in place, by their addresses."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -15,21 +15,17 @@ _TASK = 2**18
 
 
 class FeatureColumns(ColumnPointers):
-    """Columns of one length, which kernels see as `(value - center) * factor`."""
+    """Columns of one length."""
 
-    def __init__(
-        self,
-        columns: Iterable[Floats],
-        center: Floats | float = 0.0,
-        factor: Floats | float = 1.0,
-    ) -> None:
-        columns = list(columns)
-        super().__init__(columns, len(columns[0]))
-        self.scales = np.empty((2, len(columns)))
-        self.scales[0], self.scales[1] = center, factor
+    def __init__(self, columns: Iterable[Floats]) -> None:
+        self.columns = list(columns)
+        super().__init__(self.columns, len(self.columns[0]))
+
+    def __reduce__(self) -> tuple[type["FeatureColumns"], tuple[list[Floats]]]:
+        return FeatureColumns, (self.columns,)  # addresses hold in one process only
 
     def gather(self, rows: Ints, out: Floats | None = None) -> Floats:
-        """Copy some rows, unscaled, to an array of columns x rows."""
+        """Copy some rows to an array of columns x rows."""
         lines = np.empty((len(self.addresses), len(rows))) if out is None else out
         rows, width = readonly(rows), _TASK // len(rows) + 1
 

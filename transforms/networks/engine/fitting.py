@@ -1,104 +1,189 @@
-"""The stages of a fit, on rows in memory or in chunks elsewhere, as on Spark."""
+"""The stages of a fit: a first-order optimizer, Newton's method, and separation."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import finite_matrix, floats
 from tidyverbs.core.checks import Checks
-from tidyverbs.core.frames import Data
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
-from tidyverbs.core.labels import class_codes
-from tidyverbs.networks.engine.batches import Batches, Examples, LossSums
+from tidyverbs.core.kernels.arrays import Flags, Ints
+from tidyverbs.networks.engine.batches import Batches
+from tidyverbs.networks.engine.dataset import Dataset
 from tidyverbs.networks.engine.descent import Optimizer, descend, refuse_divergence
+from tidyverbs.networks.engine.fit import Fit
 from tidyverbs.networks.engine.network import Network, untrained
-from tidyverbs.networks.engine.scaling import (
-    Moments,
-    chosen_scaling,
-    moments,
-    robust_scaling,
+from tidyverbs.networks.engine.newton import (
+    MAX_COEFFICIENTS,
+    firth,
+    newton,
+    predicts_all,
+)
+from tidyverbs.networks.engine.scaling import chosen_scaling, robust_scaling
+from tidyverbs.networks.engine.separation import (
+    lone_separators,
+    separating_terms,
+    separation_message,
 )
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.engine.weights_table import to_frame
 
-Summary = TypeVar("Summary")
+FEW_COEFFICIENTS = 100
+"""Up to here, Newton's few passes cost less than L-BFGS's many."""
+
+FEW_REMOTE_COEFFICIENTS = 500
+"""The same where each pass is a job, which costs more than its arithmetic."""
 
 
-class Chunk(NamedTuple):
-    """Some rows as arrays. The codes count among the chunk's own classes."""
-
-    columns: Sequence[Floats]
-    codes: Codes
-    classes: pl.Series
-    moments: Moments
-
-
-class Reduce(Protocol):
-    """Summarises every chunk, and merges the summaries."""
-
-    def __call__(
-        self,
-        summarise: Callable[[Chunk], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        /,
-    ) -> Summary: ...
+def trained_weights(spec: TrainingSpec, dataset: Dataset) -> pl.DataFrame:
+    """Train as `spec` asks, and give the weights frame."""
+    spec.sizes(dataset.local.classes)
+    fit = _validated(spec, dataset) if spec.validation else _fit(spec, dataset)
+    if not (fit.has_converged or spec.epochs):
+        spec.warn(
+            f"the loss had not settled after {len(fit.history):,} epochs. "
+            "Raise `l2` or `tolerance`, or set `epochs`."
+        )
+    network = fit.scaling.folded_into(fit.network)
+    classes = dataset.local.classes
+    return to_frame(network, spec.features, classes, fit.history, fit.penalty)
 
 
-def to_chunk(spec: TrainingSpec, data: Data) -> Chunk:
-    """Read the features and the label, refusing a missing value."""
-    codes, classes = class_codes(spec.check, "label", data, spec.label)
-    if not len(codes):
-        raise spec.check.error("`frame` has no rows.")
-    columns = [floats(data[name]) for name in spec.features]
-    summary = moments(columns, products=not spec.hidden)
-    for name, mean in zip(spec.features, summary.mean, strict=True):
-        if not math.isfinite(mean):  # only then is it worth looking for the row
-            finite_matrix(spec.check, "features", data, [name])
-    return Chunk(columns, codes, classes, summary)
+def _fit(spec: TrainingSpec, dataset: Dataset) -> Fit:
+    """Fit all the rows. Separated classes get a penalty, if the optimum is sought."""
+    fit, rng = _untrained(spec, dataset)
+    first = _first_optimizer(spec, dataset, dataset.rows)
+    if not spec.seeks_optimum:
+        if first == "newton":
+            newton(spec, dataset, fit)
+        else:
+            _descend(spec, first, dataset, fit, rng)
+        return fit
+    small = _coefficients(spec, dataset) <= MAX_COEFFICIENTS
+    infinite = (_by_newton if small else _by_lbfgs)(spec, first, dataset, fit, rng)
+    if spec.l2 or not infinite.any():
+        return fit
+
+    terms = separating_terms(spec.features, dataset, fit, infinite)
+    spec = spec._replace(optimizer="auto", batch_size=None, scale=True, tolerance=1e-9)
+    if small and fit.network.classes == 2:
+        fit = firth(spec, dataset, chosen_scaling(spec, dataset.local.moments))
+    else:
+        l2 = float(f"{1 / dataset.rows:.2g}")
+        fit = _fit(spec._replace(l2=l2), dataset)
+        fit.penalty = f"l2={l2:g}"
+    spec.warn(separation_message(terms, fit.penalty))
+    return fit
 
 
-def fit_in_memory(spec: TrainingSpec, data: Data) -> pl.DataFrame:
-    """Train on columns at hand, and give the weights."""
-    columns, codes, classes, summary = to_chunk(spec, data)
-    rng = np.random.default_rng(spec.seed)
-    network = untrained(spec.sizes(classes), rng)
-    scaling = chosen_scaling(spec, summary)
+def _by_newton(
+    spec: TrainingSpec, first: str, dataset: Dataset, fit: Fit, rng: np.random.Generator
+) -> Flags:
+    """Reach the optimum from the `first` optimizer's end, and flag infinite terms."""
+    if first == "newton":
+        _start_from_sample(spec, dataset, fit)
+    else:
+        # About as many epochs of L-BFGS as would pay for Newton's steps.
+        budget = 20 + _coefficients(spec, dataset) // 4
+        epochs = budget if first == "lbfgs" != spec.optimizer else None
+        _descend(spec._replace(epochs=epochs), first, dataset, fit, rng, final=False)
+        if first == "lbfgs" and fit.has_converged and spec.l2:
+            return np.zeros(len(spec.features), bool)
+    return newton(spec, dataset, fit)
+
+
+def _by_lbfgs(
+    spec: TrainingSpec, first: str, dataset: Dataset, fit: Fit, rng: np.random.Generator
+) -> Flags:
+    """Do the same with no Hessian, which finds only complete or one-term separation."""
+    if not spec.l2 and (lone := lone_separators(dataset, complete=False)).any():
+        return lone
+    if first != "lbfgs":
+        _descend(spec, first, dataset, fit, rng, final=False)
+    _descend(spec._replace(batch_size=None), "lbfgs", dataset, fit, rng, final=False)
+    is_complete = predicts_all(fit.history[-1].loss, dataset.rows)
+    return (fit.scaling.factor > 0) & is_complete
+
+
+def _start_from_sample(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
+    """Start a long table at a sample's optimum, which about halves the passes."""
+    if dataset.rows < 100_000 or _coefficients(spec, dataset) > FEW_COEFFICIENTS:
+        return
+    start = Fit(Network(fit.network.sizes), fit.scaling)
+    rough = spec._replace(epochs=20, tolerance=1.0)
+    infinite = newton(rough, Dataset(dataset.local.sample()), start)
+    if start.has_converged and not infinite.any():
+        fit.network, fit.scaling = start.network, start.scaling
+
+
+def _validated(spec: TrainingSpec, dataset: Dataset) -> Fit:
+    """Stop early by some held-out rows, unless the others are separated."""
+    fit, rng = _untrained(spec, dataset)
+    held_out, rows = _split(spec.check, dataset.rows, spec.validation, rng)
+    if spec.seeks_optimum and not spec.l2:
+        whole = spec._replace(optimizer="auto", batch_size=None, validation=0.0)
+        optimum = _fit(whole, Dataset(dataset.local.subset(rows)))
+        if optimum.penalty:
+            return optimum
+    first = _first_optimizer(spec, dataset, len(rows))
+    _descend(spec, first, dataset, fit, rng, split=(held_out, rows))
+    return fit
+
+
+def _untrained(spec: TrainingSpec, dataset: Dataset) -> tuple[Fit, np.random.Generator]:
+    features, _, classes, moments = dataset.local
+    scaling, rng = chosen_scaling(spec, moments), np.random.default_rng(spec.seed)
     if spec.scale and spec.hidden:
-        scaling = robust_scaling(scaling, columns)
-    examples = Examples(columns, codes, scaling)
-    held_out, rows = _split(spec.check, len(codes), spec.validation, rng)
-    batches = Batches(network, examples, rows, spec.batch_size)
-    validate = Batches(network, examples, held_out).total if spec.validation else None
-    optimizer = Optimizer(network, spec, scaling)
-    history = descend(optimizer, lambda: batches.one_pass(rng), len(rows), validate)
-    sample = Batches(network, examples, rows[:: len(rows) // 10_000 + 1])
-    refuse_divergence(spec.check, network, sample.total())
-    return to_frame(scaling.folded_into(network), spec.features, classes, history)
+        scaling = robust_scaling(scaling, features)
+    return Fit(untrained(spec.sizes(classes), rng), scaling), rng
 
 
-def fit_in_chunks(spec: TrainingSpec, reduce: Reduce) -> pl.DataFrame:
-    """Fit a logistic regression by steps on all the rows, and give the weights."""
-    classes, summary = reduce(
-        lambda chunk: (chunk.classes, chunk.moments),
-        lambda a, b: (pl.concat([a[0], b[0]]).unique().sort(), a[1].merge(b[1])),
-    )
-    network, scaling = Network(spec.sizes(classes)), chosen_scaling(spec, summary)
+def _coefficients(spec: TrainingSpec, dataset: Dataset) -> int:
+    return (len(spec.features) + 1) * (len(dataset.local.classes) - 1)
 
-    def of_chunk(chunk: Chunk) -> LossSums:
-        known = classes.is_in(chunk.classes.implode()).arg_true()
-        codes = known.cast(pl.Int32).to_numpy()[chunk.codes]
-        examples = Examples(chunk.columns, codes, scaling)
-        return Batches(network, examples, np.arange(len(codes))).total()
 
-    optimizer = Optimizer(network, spec, scaling)
-    history = descend(
-        optimizer, lambda: [reduce(of_chunk, LossSums.merge)], summary.rows
-    )
-    refuse_divergence(spec.check, network, reduce(of_chunk, LossSums.merge))
-    return to_frame(scaling.folded_into(network), spec.features, classes, history)
+def _first_optimizer(spec: TrainingSpec, dataset: Dataset, rows: int) -> str:
+    count = _coefficients(spec, dataset)
+    if spec.optimizer == "newton" and count > MAX_COEFFICIENTS:
+        raise spec.check.error(
+            f'`optimizer="newton"` takes at most {MAX_COEFFICIENTS:,} coefficients, '
+            f'not {count:,}. Pass "lbfgs".'
+        )
+    if spec.optimizer != "auto":
+        return spec.optimizer
+    if spec.learning_rate or (spec.batch_size or rows) < rows:
+        return "adagrad"
+    few = FEW_REMOTE_COEFFICIENTS if dataset.remote else FEW_COEFFICIENTS
+    return "lbfgs" if spec.hidden or spec.validation or count > few else "newton"
+
+
+def _descend(
+    spec: TrainingSpec,
+    name: str,
+    dataset: Dataset,
+    fit: Fit,
+    rng: np.random.Generator,
+    *,
+    split: tuple[Ints, Ints] | None = None,
+    final: bool = True,
+) -> None:
+    """Run a first-order optimizer, on the second part of any `split` of the rows."""
+    optimizer = Optimizer(name, fit, spec)
+    total = partial(dataset.loss_sums, fit.network, fit.scaling)
+    if dataset.remote:
+        descend(optimizer, lambda: [total()], dataset.rows)
+    else:
+        features, codes = dataset.local[:2]
+        batches = partial(Batches, fit.network, features, fit.scaling.scales, codes)
+        held_out, rows = split or (None, np.arange(dataset.rows))
+        validate = batches(held_out).total if split else None
+        one_pass = partial(batches(rows, spec.batch_size).one_pass, rng)
+        descend(optimizer, one_pass, len(rows), validate)
+    if final:
+        sample = (
+            total if dataset.remote else batches(rows[:: len(rows) // 10_000 + 1]).total
+        )
+        refuse_divergence(spec.check, fit.network, sample())
 
 
 def _split(
@@ -108,8 +193,6 @@ def _split(
     count = math.ceil(validation * rows)
     if count == rows:
         raise check.error(f"`validation` leaves none of {rows:,} rows to train on.")
-    if not count:
-        return np.arange(0), np.arange(rows)
     draws = rng.random(rows)
     is_held = draws < np.partition(draws, count)[count]
     return np.flatnonzero(is_held), np.flatnonzero(~is_held)

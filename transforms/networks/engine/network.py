@@ -47,28 +47,34 @@ class Network:
         return layers
 
     def predict(
-        self, table: FeatureColumns, title: str | None = None
+        self, features: FeatureColumns, title: str | None = None
     ) -> tuple[Floats, Codes]:
         """Give classes x rows of probabilities, and each row's likeliest class.
 
         A row with a feature that is not finite has NaN for every probability.
         """
-        shares = np.empty((self.classes, table.rows))
-        winners = np.empty(table.rows, np.int32)
-        inputs = self._sizes, self.weights, table.addresses, table.scales
+        shares = np.empty((self.classes, features.rows))
+        winners = np.empty(features.rows, np.int32)
+        scales = np.repeat([[0.0], [1.0]], self.sizes[0], axis=1)
+        inputs = self._sizes, self.weights, features.addresses, scales
 
         def fill(start: int, stop: int) -> None:
             backprop.predict(*inputs, start, stop, shares, winners)
 
-        in_blocks(fill, table.rows, self.block, title=title)
+        in_blocks(fill, features.rows, self.block, title=title)
         return shares, winners
 
     def loss_and_gradient(
-        self, table: FeatureColumns, codes: Codes, start: int, stop: int
+        self,
+        features: FeatureColumns,
+        scales: Floats,
+        codes: Codes,
+        start: int,
+        stop: int,
     ) -> tuple[float, Floats]:
         """Sum the cross-entropy of some rows, and its gradient in `weights`."""
         gradient = np.zeros(len(self.weights))
-        rows = table.addresses, table.scales, start, stop
+        rows = features.addresses, scales, start, stop
         loss = backprop.add_gradient(self._sizes, self.weights, *rows, codes, gradient)
         return loss, gradient
 

@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tidyverbs.core.checks import Checks
-from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.threads import in_blocks
+from tidyverbs.core.kernels.arrays import Flags, Floats
+from tidyverbs.core.threads import in_blocks, in_parallel
+from tidyverbs.networks.engine.cholesky import Cholesky, symmetric
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.engine.network import Network
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.kernels.moments import add_moments
-from tidyverbs.networks.kernels.steps import eliminate
 
 MAX_DECORRELATED = 1_000
 """Past this many features, decorrelating each step would cost more than it saves."""
 
-REDUNDANT = 1e-11
-"""A feature with less than this share of its variance to itself adds nothing."""
+_REDUNDANT = 1e-12
+"""A feature is redundant if errors this small in the correlations can make it so."""
 
 
 class Moments(NamedTuple):
@@ -40,9 +40,9 @@ class Moments(NamedTuple):
         return Moments(rows, self.mean + gap * share, scatter)
 
 
-def moments(columns: Sequence[Floats], *, products: bool) -> Moments:
+def moments(table: FeatureColumns, *, products: bool) -> Moments:
     """Summarise columns of one or more rows, with `products` to decorrelate them."""
-    table, features = FeatureColumns(columns), len(columns)
+    features = len(table.columns)
     products = products and features <= MAX_DECORRELATED
 
     @np.errstate(all="ignore")
@@ -53,8 +53,9 @@ def moments(columns: Sequence[Floats], *, products: bool) -> Moments:
         scales = np.array([origin, np.ones(features)])
         add_moments(table.addresses, scales, start, stop, out)
         sums, mean = out[-1], out[-1] / count
-        scatter = out[:-1] - np.outer(sums, mean) if products else out[0] - sums * mean
-        return Moments(count, origin + mean, scatter)
+        if not products:
+            return Moments(count, origin + mean, out[0] - sums * mean)
+        return Moments(count, origin + mean, symmetric(out[:-1]) - np.outer(sums, mean))
 
     # Each block's summary is kept until the end, so it must be the smaller of the two.
     block = max(400_000 // features, 2 * features if products else 100)
@@ -68,8 +69,24 @@ class Scaling(NamedTuple):
     center: Floats
     factor: Floats
     correlations: Floats | None = None
-    penalty: Floats | float = 1.0
-    """How many times `l2` falls on the weights of each scaled feature."""
+
+    @property
+    def scales(self) -> Floats:
+        """Give the centres and the factors as kernels take them."""
+        return np.array([self.center, self.factor])
+
+    def penalties(self, spec: TrainingSpec) -> Floats:
+        """Give the `l2` of each scaled feature. Unless `scale`, it is in raw units."""
+        return spec.l2 * (np.ones(len(self.factor)) if spec.scale else self.factor**2)
+
+    def decorrelating(self, l2: Floats) -> Cholesky:
+        """Factor the Hessian at zero weights, up to a multiple."""
+        assert self.correlations is not None
+        return Cholesky(self.correlations + np.diag(4 * l2), _REDUNDANT)
+
+    def independent(self) -> Flags:
+        """Flag the features neither constant nor determined by earlier ones."""
+        return self.decorrelating(np.zeros(len(self.factor))).kept
 
     def folded_into(self, network: Network) -> Network:
         """Give the network that does to raw features what this does to scaled ones."""
@@ -88,8 +105,7 @@ def chosen_scaling(spec: TrainingSpec, summary: Moments) -> Scaling:
     """
     if not spec.scale and (spec.hidden or spec.learning_rate):
         return Scaling(np.zeros(len(summary.mean)), np.ones(len(summary.mean)))
-    scaling = standardised(spec.check, spec.features, summary)
-    return scaling if spec.scale else scaling._replace(penalty=scaling.factor**2)
+    return standardised(spec.check, spec.features, summary)
 
 
 def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scaling:
@@ -110,32 +126,23 @@ def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scali
     return Scaling(summary.mean, factor, correlations)
 
 
-def robust_scaling(scaling: Scaling, columns: Sequence[Floats]) -> Scaling:
+def robust_scaling(scaling: Scaling, features: FeatureColumns) -> Scaling:
     """Rescale each feature whose outliers dominate its variance by its quantiles.
 
     Tanh units saturate harmlessly on outliers, but never learn from so slight a spread.
     """
-    count = len(columns[0])
-    rows = np.random.default_rng(0).choice(count, min(count, 500), replace=False)
-    sample = np.sort(FeatureColumns(columns).gather(rows))
-    places = np.array([0.025, 0.25, 0.5, 0.75, 0.975]) * len(rows)
-    low, lower, middle, upper, high = sample[:, places.astype(int)].T
-    spread = (high - low) / 4  # for a normal feature, its standard deviation
-    has_bulk = upper - lower > 1e-150  # a sparse one has only its far values
-    is_squeezed = has_bulk & (spread * scaling.factor < 0.1)
-    return Scaling(
-        np.where(is_squeezed, middle, scaling.center),
-        np.divide(1, spread, out=scaling.factor.copy(), where=is_squeezed),
-    )
+    # The quartiles of 64 random rows lie within the middle 95%, bar a chance of 1e-11.
+    rows = np.random.default_rng(0).integers(features.rows, size=64)
+    lower, upper = np.sort(features.gather(rows))[:, [16, 47]].T
+    center, factor = scaling.center.copy(), scaling.factor.copy()
+    places = (np.array([0.025, 0.25, 0.5, 0.75, 0.975]) * features.rows).astype(int)
 
+    def rescale(index: int) -> None:
+        low, lower, middle, upper, high = np.sort(features.columns[index])[places]
+        spread = (high - low) / 4  # for a normal feature, its standard deviation
+        # A sparse feature has no bulk, and only its far values tell anything.
+        if upper - lower > 1e-150 and spread * factor[index] < 0.1:
+            center[index], factor[index] = middle, 1 / spread
 
-def decorrelating_basis(correlations: Floats, l2: Floats) -> Floats:
-    """Give as rows the mixes of features along which the loss curves about equally.
-
-    This is the inverse of the Cholesky factor of the curvature at zero weights, by
-    elimination, so that a redundant feature gets a row of zeros and is never moved.
-    """
-    size = len(correlations)
-    table = np.hstack([correlations + np.diag(4 * l2), np.eye(size)])
-    eliminate(table, REDUNDANT)
-    return table[:, size:].copy()
+    in_parallel(rescale, np.flatnonzero((upper - lower) * factor < 0.4).tolist())
+    return Scaling(center, factor)

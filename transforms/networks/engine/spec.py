@@ -1,6 +1,10 @@
 """The checked arguments of a training call, and the limits on a network's size."""
 
+import warnings
 from collections.abc import Iterable, Sequence
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,6 +16,8 @@ MAX_WEIGHTS = 10_000_000
 MAX_LAYERS = 100
 MAX_UNITS = 100_000
 MAX_CLASSES = 1_000
+
+OPTIMIZERS = ("auto", "newton", "lbfgs", "adagrad", "sgd")
 
 
 class TrainingSpec(NamedTuple):
@@ -31,6 +37,21 @@ class TrainingSpec(NamedTuple):
     validation: float
     scale: bool
     seed: int
+
+    @property
+    def seeks_optimum(self) -> bool:
+        """Tell whether this is a logistic regression with its path left to us."""
+        return not (self.hidden or self.epochs or self.learning_rate)
+
+    def warn(self, message: str) -> None:
+        """Warn at the user's own line, past ours and any `pipe` or `transform`."""
+        modules = (
+            frame.f_globals.get("__name__", "")
+            for frame, _ in walk_stack(currentframe())
+        )
+        ours = ("tidyverbs.", "polars.", "pyspark.")
+        depth = sum(1 for _ in takewhile(lambda name: name.startswith(ours), modules))
+        warnings.warn(f"{self.check.verb}: {message}", stacklevel=depth + 1)
 
     def sizes(self, classes: pl.Series) -> list[int]:
         """Give the layers' sizes. Two classes need only one output."""
@@ -54,8 +75,8 @@ def training_spec(
     limited_count(check, [len(names), *layers, 1])
     spec = TrainingSpec(Checks(check.verb), names, target, layers, *options)
     rate, size, epochs = spec.learning_rate, spec.batch_size, spec.epochs
-    return spec._replace(
-        optimizer=check.choice("optimizer", spec.optimizer, ("adagrad", "sgd")),
+    spec = spec._replace(
+        optimizer=check.choice("optimizer", spec.optimizer, OPTIMIZERS),
         l2=check.number("l2", spec.l2, 0),
         learning_rate=None if rate is None else check.positive("learning_rate", rate),
         batch_size=None if size is None else check.integer("batch_size", size, 1),
@@ -66,6 +87,15 @@ def training_spec(
         scale=check.flag("scale", spec.scale),
         seed=check.integer("seed", spec.seed, 0),
     )
+    excluded = {"newton": ["hidden", "validation"], "lbfgs": []}.get(spec.optimizer)
+    if excluded is not None:
+        for name in [*excluded, "learning_rate", "batch_size"]:
+            if getattr(spec, name):
+                raise check.error(
+                    f'`optimizer="{spec.optimizer}"` cannot be used with `{name}`, '
+                    f'which is {getattr(spec, name)}. Pass `optimizer="auto"`.'
+                )
+    return spec
 
 
 def layer_sizes(check: Checks, arg: str, sizes: object) -> list[int]:

@@ -9,20 +9,14 @@ import polars as pl
 
 from tidyverbs.core.arrays import finite_matrix
 from tidyverbs.core.checks import Checks, FrameChecks
-from tidyverbs.core.frames import AnyFrame, Data, Frame, read, summarise
+from tidyverbs.core.frames import AnyFrame, read
+from tidyverbs.networks.engine.fit import Epoch
+from tidyverbs.networks.engine.history import read_records, to_record
 from tidyverbs.networks.engine.network import Network, weight_count
 from tidyverbs.networks.engine.spec import limited_count
 
 PLACE = ("layer", "input", "unit")
 NEEDED = (*PLACE, "term", "class", "baseline", "estimate")
-HISTORY = pl.Schema(
-    {
-        "epoch": pl.Int64,
-        "loss": pl.Float64,
-        "validation_loss": pl.Float64,
-        "learning_rate": pl.Float64,
-    }
-)
 
 
 class Classifier(NamedTuple):
@@ -37,7 +31,8 @@ def to_frame(
     network: Network,
     features: list[str] | None,
     classes: pl.Series,
-    history: Sequence[Sequence[object]] = (),
+    history: Sequence[Epoch] = (),
+    penalty: str | None = None,
 ) -> pl.DataFrame:
     """Lay a model out with a row for each weight, in the flat order."""
     places = _places(network.sizes)
@@ -49,7 +44,7 @@ def to_frame(
         label=pl.when(is_last).then(unit + int(is_binary)),
         baseline=pl.when(is_last, is_binary).then(0),
     )
-    epochs = pl.DataFrame(history, schema=HISTORY, orient="row").to_struct().implode()
+    record = pl.Series([to_record(classes, history, penalty)])
     return places.with_columns(
         pl.when(source.is_null())
         .then(pl.lit("(Intercept)"))
@@ -58,7 +53,7 @@ def to_frame(
         classes.gather(indices["label"]).alias("class"),
         classes.gather(indices["baseline"]).alias("baseline"),
         pl.Series("estimate", network.weights),
-        epochs.extend_constant(None, len(places) - 1).alias("history"),
+        record.extend_constant(None, len(places) - 1).alias("history"),
     )
 
 
@@ -94,9 +89,8 @@ def from_frame(verb: str, weights: AnyFrame) -> Classifier:
         )
     limited_count(check, sizes)
     network = Network(sizes, table["estimate"].cast(pl.Float64).to_numpy())
-    return Classifier(
-        network, _features(check, table, sizes), _classes(check, table, sizes)
-    )
+    classes = _classes(check, table, sizes, weights)
+    return Classifier(network, _features(check, table, sizes), classes)
 
 
 def _sizes(table: pl.DataFrame) -> list[int] | None:
@@ -124,11 +118,18 @@ def _features(
     return names.to_list()
 
 
-def _classes(check: Checks, table: pl.DataFrame, sizes: Sequence[int]) -> pl.Series:
-    classes = table["class"].tail(sizes[-1])
-    if sizes[-1] == 1:
-        baseline = table["baseline"].tail(1).cast(classes.dtype, strict=False)
-        classes = pl.concat([baseline, classes], rechunk=True)
+def _classes(
+    check: FrameChecks, table: pl.DataFrame, sizes: Sequence[int], weights: AnyFrame
+) -> pl.Series:
+    parts = [table["baseline"][-1:]] * (sizes[-1] == 1) + [table["class"][-sizes[-1] :]]
+    # A CSV file loses the types: "layer" comes back as Int64, and the class "01" as 1.
+    if check.schema["layer"] != pl.Int32 and check.schema.get("history") == pl.String:
+        labels = [_spelling(label) for part in parts for label in part]
+        for record in read_records(check, read(weights, ["history"])["history"]):
+            if list(map(_spelling, record.get("classes", []))) == labels:
+                return pl.Series(record["classes"])
+    typed = [part.cast(parts[-1].dtype, strict=False) for part in parts]
+    classes = pl.concat(typed, rechunk=True)
     if classes.drop_nulls().n_unique() != len(classes):
         raise check.error(
             '`weights` must give each output a "class" of its own, and a single '
@@ -137,23 +138,13 @@ def _classes(check: Checks, table: pl.DataFrame, sizes: Sequence[int]) -> pl.Ser
     return classes.alias("")
 
 
-def recorded_losses(check: FrameChecks, weights: Frame) -> Frame:
-    """Unpack the history, on behalf of the verb that `check` speaks for."""
-    check.made_by("train_network` or `fit_logistic", ["history"])
-    if check.schema["history"] != pl.List(pl.Struct(HISTORY)):
-        raise check.type_error(
-            f'"history" in `{check.arg}` is {check.schema["history"]}, which is no '
-            "record of training."
+def _spelling(label: object) -> str:
+    """Write a label alike whether a CSV file is read as text, numbers or Booleans."""
+    try:
+        return str(float(str(label)))
+    except ValueError:
+        return (
+            str(label).lower()
+            if str(label).lower() in ("true", "false")
+            else str(label)
         )
-    return summarise(weights, ["history"], lambda data: _unpack(check, data), HISTORY)
-
-
-def _unpack(check: Checks, data: Data) -> pl.DataFrame:
-    records = data["history"].filter(data["history"].list.len() > 0)
-    if len(records) != 1:
-        raise check.error(
-            f"the weights must hold the record of one training, not {len(records):,}. "
-            "It stands in the first row that `train_network` or `fit_logistic` gives."
-        )
-    record: pl.Series = records[0]
-    return record.struct.unnest()

@@ -68,7 +68,8 @@ def add_gradient(
         for depth in range(len(sizes) - 2, -1, -1):
             count, units = sizes[depth], sizes[depth + 1]
             line, at = line - count - 1, at - (count + 1) * units
-            gemm.add_products(tile[line : line + count + 1], errors, gradient[at:])
+            inputs = tile[line : line + count + 1]
+            gemm.add_products(inputs, errors, gradient[at:], non_literal(0))
             if depth:
                 back = spare[:count]
                 gemm.weighted_sums(weights[at:], non_literal(1), units, errors, back)

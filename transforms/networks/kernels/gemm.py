@@ -7,10 +7,9 @@ rounding depend on their number.
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import (
-    inner,
-)
+from tidyverbs.core.kernels.jit import inner
 from tidyverbs.core.kernels.simd import REGISTER_BYTES, slice_loader, store_slice
+from tidyverbs.networks.kernels.tiles import WIDTH_STEP
 
 _LANES = 2 * REGISTER_BYTES // 8
 """Two registers' worth, so that four sums keep the processor busy and none spills."""
@@ -18,7 +17,7 @@ _LANES = 2 * REGISTER_BYTES // 8
 _DEPTH = 128
 """Inputs whose weights stay in the L1 cache while a tile goes by."""
 
-_load = slice_loader(_LANES)
+_load, _load_step = slice_loader(_LANES), slice_loader(WIDTH_STEP)
 
 
 @inner
@@ -27,8 +26,18 @@ def weighted_sums(
 ) -> None:
     """Make `out[j]` the sum of `weights[i * down + j * across] * inputs[i]`."""
     last = len(out) - 1
+    if (
+        last % 4 == 0
+    ):  # a unit left over, such as a single output, takes more rows at once
+        for r in range(0, out.shape[1], WIDTH_STEP):
+            total = 0.0
+            for i in range(len(inputs)):
+                weight = weights[np.uint64(i * down + last * across)]
+                total += weight * _load_step(inputs, i, r)
+            store_slice(out, last, r, total)
+        last -= 1
     for first in range(0, len(inputs), _DEPTH):
-        for j in range(0, len(out), 4):  # four units at once; the last may be repeated
+        for j in range(0, last + 1, 4):  # four units at once; the last may be repeated
             k, m, n = min(j + 1, last), min(j + 2, last), min(j + 3, last)
             for r in range(0, out.shape[1], _LANES):
                 a = b = c = d = 0.0
@@ -48,12 +57,15 @@ def weighted_sums(
 
 
 @inner.reassociated
-def add_products(left: Floats, right: Floats, out: Floats) -> None:
-    """Add `left @ right.T` to the flat `out`, three lines by three at once."""
+def add_products(left: Floats, right: Floats, out: Floats, lower: int) -> None:
+    """Add `left @ right.T` to the flat `out`, three lines by three at once.
+
+    If `lower` is 1, the blocks above the diagonal are skipped.
+    """
     count, units = len(left), len(right)
     for j in range(0, units, 3):
         j1, j2 = min(j + 1, units - 1), min(j + 2, units - 1)
-        for i in range(0, count, 3):
+        for i in range(j * lower, count, 3):
             i1, i2 = min(i + 1, count - 1), min(i + 2, count - 1)
             ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
             for r in range(left.shape[1]):

@@ -1,7 +1,7 @@
-"""LossSums, sums of squares and cross-products of features."""
+"""Sums, sums of squares and cross-products of features."""
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inner, kernel
+from tidyverbs.core.kernels.jit import inner, kernel, non_literal
 from tidyverbs.networks.kernels import gemm, tiles
 
 
@@ -11,7 +11,7 @@ def add_moments(
 ) -> None:
     """Add up the scaled columns in the last line of `out`, and their products above.
 
-    If there is just one line above, it gets only their squares.
+    Only the lower triangle is complete. A single line above gets only the squares.
     """
     count = len(addresses)
     tile = tiles.new_tile(count + 1, stop - start)
@@ -19,7 +19,7 @@ def add_moments(
         rows = min(tile.shape[1], stop - first)
         tiles.read(addresses, scales, first, rows, tile)
         if len(out) > 2:
-            gemm.add_products(tile, tile[:count], out.reshape(-1))
+            gemm.add_products(tile, tile[:count], out.reshape(-1), non_literal(1))
         else:
             _add_squares(tile[:count], out)
 

@@ -7,7 +7,6 @@ import numpy as np
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.jit import (
     kernel,
-    no_alloc_kernel,
 )
 
 
@@ -56,21 +55,3 @@ def change_basis(move: Floats, basis: Floats, units: int) -> Floats:
                 total += basis[i, j] * slopes[j]
             result[i * units + unit] = total
     return result
-
-
-@no_alloc_kernel
-def eliminate(table: Floats, least: float) -> None:
-    """Reduce a symmetric matrix, beside an identity, to its Cholesky factor.
-
-    The identity becomes the inverse. A row whose pivot is under `least` becomes zeros.
-    """
-    size = len(table)
-    for i in range(size):
-        row = table[i, i : size + i + 1]
-        factor = 1 / math.sqrt(row[0]) if row[0] > least else 0.0
-        for k in range(len(row)):
-            row[k] *= factor
-        for j in range(i + 1, size):
-            below, share = table[j, i : size + i + 1], table[i, j]
-            for k in range(len(row)):
-                below[k] -= share * row[k]

@@ -18,7 +18,7 @@ from tidyverbs.core.kernels.pointers import floats_at
 MAX_TILE_ROWS = 240
 """No power of two, at which the lines would evict each other from the cache."""
 
-_STEP = 16
+WIDTH_STEP = 16
 """A tile's width is a multiple of this, and so of any vector's."""
 
 
@@ -26,7 +26,7 @@ _STEP = 16
 def new_tile(lines: int, rows: int) -> Floats:
     """Make a tile that takes `rows` in even turns, with its lines on cache lines."""
     turns = (rows + MAX_TILE_ROWS - 1) // MAX_TILE_ROWS
-    width = (rows + _STEP * turns - 1) // (_STEP * turns) * _STEP
+    width = (rows + WIDTH_STEP * turns - 1) // (WIDTH_STEP * turns) * WIDTH_STEP
     room = np.empty(lines * width + 8)
     start = -np.int64(room.ctypes.data) // 8 % 8
     return room[start : start + lines * width].reshape(lines, width)

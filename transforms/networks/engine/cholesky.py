@@ -1,0 +1,41 @@
+"""Solves and null spaces of a Gram matrix that may be singular, by Cholesky."""
+
+import numpy as np
+
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.networks.kernels.cholesky import factorize
+
+
+class Cholesky:
+    """The factor of a symmetric matrix, without columns that earlier ones determine.
+
+    That is judged on the matrix scaled to a unit diagonal, with errors of `noise`.
+    """
+
+    def __init__(self, matrix: Floats, noise: float) -> None:
+        size, diagonal = len(matrix), matrix.diagonal()
+        unit = np.where(diagonal > 1e-300, diagonal, np.inf) ** -0.5
+        self._residuals, scales = np.zeros((size, size)), np.zeros(size)
+        factorize(matrix * unit * unit[:, None], noise, self._residuals, scales)
+        self.kept = scales > 0
+        self.inverse: Floats = self._residuals * unit * scales[:, None]
+        """The inverse of the factor, with a row of zeros for each column left out."""
+
+    def solve(self, vector: Floats) -> Floats:
+        """Divide by the matrix, with 0 for each column left out."""
+        whitened = np.einsum("ij,j->i", self.inverse, vector)  # einsum has no threads
+        solution: Floats = np.einsum("ij,i->j", self.inverse, whitened)
+        return solution
+
+    def log_determinant(self) -> float:
+        """Give the logarithm of the determinant of the columns kept."""
+        return -2 * float(np.log(self.inverse.diagonal()[self.kept]).sum())
+
+    def null_space(self) -> Floats:
+        """Give a row for each column left out, on the scale of the unit diagonal."""
+        return self._residuals[~self.kept]
+
+
+def symmetric(lower: Floats) -> Floats:
+    """Complete one or more matrices from their lower triangles."""
+    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))

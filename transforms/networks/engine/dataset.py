@@ -1,0 +1,176 @@
+"""Map-reduce over labelled rows, which lie in memory or in chunks elsewhere.
+
+A fit sees rows only through these sums, so that one engine serves Polars and Spark.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+
+from tidyverbs.core.arrays import finite_matrix, floats
+from tidyverbs.core.frames import Data
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
+from tidyverbs.core.labels import class_codes
+from tidyverbs.networks.engine.batches import Batches, LossSums, summed_blocks
+from tidyverbs.networks.engine.features import FeatureColumns
+from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.scaling import Moments, Scaling, moments
+from tidyverbs.networks.engine.spec import TrainingSpec
+from tidyverbs.networks.kernels.irls import Derivatives, add_derivatives
+from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
+
+MAX_SAMPLE_ROWS = 2**15
+MAX_SAMPLE_VALUES = 2**20
+
+Summary = TypeVar("Summary")
+
+
+class Chunk(NamedTuple):
+    """Some rows as arrays, or a sample of them. `codes` count among `classes`."""
+
+    features: FeatureColumns
+    codes: Codes
+    classes: pl.Series
+    moments: Moments
+    """Those of all the rows, even in a sample."""
+
+    def codes_among(self, classes: pl.Series) -> Codes:
+        """Give the codes for sorted `classes`, which include the chunk's own."""
+        if len(classes) == len(self.classes):
+            return readonly(self.codes)
+        places = classes.is_in(self.classes.implode()).arg_true()
+        return readonly(places.cast(pl.Int32).to_numpy()[self.codes])
+
+    def take(self, rows: Ints) -> "Chunk":
+        """Copy some rows."""
+        features = FeatureColumns(self.features.gather(rows))
+        return self._replace(features=features, codes=self.codes[rows])
+
+    def subset(self, rows: Ints) -> "Chunk":
+        """Copy some rows, with moments of their own."""
+        part = self.take(rows)
+        return part._replace(moments=moments(part.features, products=True))
+
+    def sample(self, share: float = 1.0) -> "Chunk":
+        """Copy evenly spaced rows: at most this share of a full sample."""
+        most = min(MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES / len(self.moments.mean))
+        count = min(math.ceil(most * share), len(self.codes))
+        return self.take(np.arange(count) * len(self.codes) // count)
+
+    def merge_samples(self, other: "Chunk") -> "Chunk":
+        """Give a sample of the rows of both, in proportion."""
+        both = self.moments.merge(other.moments)
+        classes = pl.concat([self.classes, other.classes]).unique().sort()
+        parts = [part.sample(part.moments.rows / both.rows) for part in (self, other)]
+        features = FeatureColumns(np.hstack([part.features.columns for part in parts]))
+        codes = np.concatenate([part.codes_among(classes) for part in parts])
+        return Chunk(features, codes, classes, both)
+
+
+def to_chunk(spec: TrainingSpec, data: Data) -> Chunk:
+    """Read the features and the label, refusing a missing value."""
+    codes, classes = class_codes(spec.check, "label", data, spec.label)
+    if not len(codes):
+        raise spec.check.error("`frame` has no rows.")
+    features = FeatureColumns([floats(data[name]) for name in spec.features])
+    summary = moments(features, products=not spec.hidden)
+    for index in np.flatnonzero(~np.isfinite(summary.mean)):  # now look for the row
+        finite_matrix(spec.check, "features", data, [spec.features[index]])
+    return Chunk(features, codes, classes, summary)
+
+
+class Reduce(Protocol):
+    """Summarises every chunk, and merges the summaries."""
+
+    def __call__(
+        self,
+        summarise: Callable[[Chunk], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        /,
+    ) -> Summary: ...
+
+
+class Dataset(NamedTuple):
+    """The rows of a fit: those of `local`, unless `remote` reaches them."""
+
+    local: Chunk
+    """All the rows, or a sample of the remote ones with the classes of all."""
+    remote: Reduce | None = None
+
+    @classmethod
+    def in_chunks(cls, spec: TrainingSpec, reduce: Reduce) -> "Dataset":
+        """Survey remote chunks, in one pass."""
+
+        def merge(one: Chunk, other: Chunk) -> Chunk:
+            both = one.merge_samples(other)
+            if len(both.classes) > 1:  # refuse an id before all its values are gathered
+                spec.sizes(both.classes)
+            return both
+
+        return cls(reduce(Chunk.sample, merge), reduce)
+
+    @property
+    def rows(self) -> int:
+        """Count the rows."""
+        return self.local.moments.rows if self.remote else len(self.local.codes)
+
+    def loss_sums(self, network: Network, scaling: Scaling) -> LossSums:
+        """Total the loss and its gradient."""
+        classes, scales = self.local.classes, scaling.scales
+
+        def of_chunk(chunk: Chunk) -> LossSums:
+            codes = chunk.codes_among(classes)
+            return Batches(network, chunk.features, scales, codes).total()
+
+        return self._reduce(of_chunk, LossSums.merge)
+
+    def irls_sums(
+        self, network: Network, scaling: Scaling, whitener: Floats | None = None
+    ) -> LossSums:
+        """Total the loss, its gradient and the Gram matrices of `add_derivatives`."""
+        classes, scales, weights = self.local.classes, scaling.scales, network.weights
+        shape = math.comb(len(classes), 2), len(network.layers[0]) ** 2
+        flat = np.zeros(0) if whitener is None else whitener.ravel()
+        size = math.prod(shape)
+        block = min(max(2**23 // size // MAX_TILE_ROWS, 4), 64) * MAX_TILE_ROWS
+
+        def of_chunk(chunk: Chunk) -> LossSums:
+            codes, inputs = chunk.codes_among(classes), chunk.features.addresses
+
+            def of_block(start: int) -> LossSums:
+                stop = min(start + block, len(codes))
+                out = Derivatives(np.zeros(len(weights)), np.zeros(shape))
+                rows = inputs, scales, start, stop, codes
+                loss = add_derivatives(weights, *rows, flat, out)
+                return LossSums(stop - start, loss, *out)
+
+            return summed_blocks(of_block, range(0, len(codes), block), size)
+
+        return self._reduce(of_chunk, LossSums.merge)
+
+    def class_ranges(self) -> Sequence[Floats]:
+        """Give the least and the greatest value, as features x classes."""
+        classes = self.local.classes
+
+        def of_chunk(chunk: Chunk) -> Sequence[Floats]:
+            codes = chunk.codes_among(classes).astype(np.intp)
+            lows = np.full((len(chunk.features.columns), len(classes)), np.inf)
+            highs = -lows
+            for low, high, x in zip(lows, highs, chunk.features.columns, strict=True):
+                np.minimum.at(low, codes, x)
+                np.maximum.at(high, codes, x)
+            return lows, highs
+
+        return self._reduce(
+            of_chunk, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1]))
+        )
+
+    def _reduce(
+        self,
+        summarise: Callable[[Chunk], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+    ) -> Summary:
+        return self.remote(summarise, merge) if self.remote else summarise(self.local)
