@@ -32,6 +32,7 @@ NANOSECONDS = {
 }
 
 _KNOWN_DAYS = range(-4_371_588, 2_932_898)  # the years -9999 to 9999, in any zone
+_ISO = pl.col("iso")
 _BLOCK = 1 << 19
 
 
@@ -75,8 +76,10 @@ def to_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
     Errors call the values `subject`.
     """
     dtype = values.dtype
-    if dtype.is_integer() or isinstance(dtype, TEXT):
-        return _by_distinct(values, lambda part: _written_dates(check, subject, part))
+    if dtype.is_integer():
+        return _by_distinct(values, lambda part: _from_digits(check, subject, part))
+    if isinstance(dtype, TEXT):
+        return _by_distinct(values, lambda part: _as_written(check, subject, part))
     require_known_years(check, subject, values)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC"):
         # In nanoseconds, the last times that fit would overflow in an eastern zone.
@@ -165,13 +168,14 @@ def to_instants(check: Checks, subject: str, text: pl.Series) -> pl.Series:
     first = text.drop_nulls().head(1).cast(pl.String)
     zoned = first.str.contains(":.*[Z+-]").any()
 
+    spelling = (
+        _ISO.str.replace("^[0-9]{4}-[0-9]{2}$", "$0-01")  # a month's first day
+        .str.replace_many([",", " +", " -", " Z"], [".", "+", "-", "Z"])
+        .str.replace("([.][0-9]{6})0+", "$1")
+    )
+
     def parse(part: pl.Series) -> pl.Series:
-        iso = (
-            _hyphenated(part)
-            .str.replace(r"^\d{4}-\d\d$", "$0-01")  # a month stands for its first day
-            .str.replace_many([",", " +", " -", " Z"], [".", "+", "-", "Z"])
-            .str.replace(r"(\.\d{6})0+", "$1")
-        )
+        iso = _respelt(part, spelling)
         if (instants := _parsed(iso, zoned)) is not None:
             return instants
         row = _first_unparsed(iso, zoned)
@@ -197,19 +201,35 @@ def _by_distinct(
     return pl.concat(in_blocks(block, max(len(values), 1), _BLOCK), rechunk=True)
 
 
-def _written_dates(check: Checks, subject: str, values: pl.Series) -> pl.Series:
-    """Read integers or text. A fraction of a second and an offset change no date."""
-    ignored = r"(:\d\d)([.,]\d+)? ?(Z|[+-]\d\d(:?\d\d)?)?$"
-    iso = _hyphenated(values).str.replace(ignored, "$1")
-    if (clocks := _parsed(iso, zoned=False)) is not None:
-        return clocks.cast(pl.Date)
-    if values.dtype.is_integer():
+def _from_digits(check: Checks, subject: str, values: pl.Series) -> pl.Series:
+    numbers = values.cast(pl.Int32, strict=False).to_numpy()  # NaN for null
+    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+    real = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12)
+    real &= days.astype("M8[M]") == months
+    if real.sum() < values.count():
         refuse_year_last(check, subject, values.drop_nulls())
-    raise no_date_error(check, subject, values[_first_unparsed(iso, zoned=False)])
+        raise no_date_error(check, subject, values.filter(~real).drop_nulls()[0])
+    return pl.Series(days)
 
 
-def _hyphenated(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String).str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+def _as_written(check: Checks, subject: str, text: pl.Series) -> pl.Series:
+    """Parse up to the minute, since seconds and an offset change no date."""
+    rest = "^.{16}(:[0-6][0-9]([.,][0-9]+)?)? ?(Z|[+-][0-9:]{2,5})?$"
+    cut = pl.when(_ISO.str.contains(rest)).then(_ISO.str.head(16)).otherwise(_ISO)
+    iso = _respelt(text, cut)
+    if (clocks := _parsed(iso, zoned=False)) is None:
+        raise no_date_error(check, subject, text[_first_unparsed(iso, zoned=False)])
+    return clocks.cast(pl.Date)
+
+
+def _respelt(text: pl.Series, spelling: pl.Expr) -> pl.Series:
+    """Bring text to the spellings that Arrow takes, with hyphens in its dates."""
+    basic = "^([0-9]{4})([0-9]{2})([0-9]{2})$"
+    frame = text.cast(pl.String).to_frame("iso").lazy()
+    frame = frame.select(_ISO.str.replace(basic, "$1-$2-$3"))
+    return frame.select(spelling).collect(engine="in-memory").to_series()
 
 
 def _parsed(iso: pl.Series, zoned: bool) -> pl.Series | None:
