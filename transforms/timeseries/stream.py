@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tidyverbs.core.arrays import Flags
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.frames import collected, read
+from tidyverbs.core.kernels.arrays import Flags
 from tidyverbs.timeseries.engine import stream_state
 from tidyverbs.timeseries.engine.arrow_buffers import boolean_series
 from tidyverbs.timeseries.engine.spec import (

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tidyverbs.core.arrays import Flags, Floats, floats
+from tidyverbs.core.arrays import floats
+from tidyverbs.core.kernels.arrays import Flags, Floats
 
 
 def boolean_series(flags: Flags) -> pl.Series:

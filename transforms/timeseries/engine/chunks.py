@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Flags, Floats, frozen
-from tidyverbs.core.moves import gather, scatter
+from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
+from tidyverbs.core.kernels.permute import gather, scatter
 from tidyverbs.core.ordering import BLOCK, Order
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.timeseries.engine.arrow_buffers import float_arrays, float_series
@@ -59,10 +59,10 @@ class _Column:
             gather(self._values, part.rows, part.lane, values)
             valid = None if self._valid is None else self._valid.take(part.rows)
         if valid is None:
-            return frozen(values), None
+            return readonly(values), None
         # As integers, because a NaN that lies under a null would survive times 0.
         zeroed = np.multiply(values.view(np.int64), valid).view(np.float64)
-        return frozen(zeroed), frozen(valid.astype(np.float64))
+        return readonly(zeroed), readonly(valid.astype(np.float64))
 
 
 class _Means:
@@ -144,7 +144,7 @@ def _fraction(
     if summer.weighted_sums is None:
         return _Fraction(summer.sums(values), counts, missing)
     if present is None:
-        present = frozen(np.ones(len(values)))
+        present = readonly(np.ones(len(values)))
     weights = summer.weighted_sums(present)
     return _Fraction(summer.weighted_sums(values), weights, missing | (weights == 0))
 
@@ -156,7 +156,7 @@ def _huge_fraction(
     sums, divisors, missing = _fraction(window, part, values, present)
     overflowed = ~np.isfinite(sums)
     with np.errstate(under="ignore"):
-        shrunk = _fraction(window, part, frozen(values * _SHRINK), present)
+        shrunk = _fraction(window, part, readonly(values * _SHRINK), present)
         sums[overflowed] = shrunk.sums[overflowed]
         divisors[overflowed] *= _SHRINK
     return _Fraction(sums, divisors, missing)

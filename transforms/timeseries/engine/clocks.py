@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import Ints, frozen
 from tidyverbs.core.dates import DAY, NANOSECONDS
+from tidyverbs.core.kernels.arrays import Ints, readonly
 from tidyverbs.timeseries.engine.periods import last_day_of, month_of
 
 Ticks: TypeAlias = int | NDArray[np.uint64]
@@ -24,13 +24,13 @@ def tick(dtype: pl.DataType) -> int:
 def plus(times: Ints, ticks: Ticks) -> Ints:
     """Add, stopping at the latest time that fits."""
     bits = times.view(np.uint64)
-    return frozen((bits + np.minimum(bits ^ ~_SIGN_BIT, ticks)).view(np.int64))
+    return readonly((bits + np.minimum(bits ^ ~_SIGN_BIT, ticks)).view(np.int64))
 
 
 def minus(times: Ints, ticks: Ticks) -> Ints:
     """Subtract, stopping at the earliest time that fits."""
     bits = times.view(np.uint64)
-    return frozen((bits - np.minimum(bits ^ _SIGN_BIT, ticks)).view(np.int64))
+    return readonly((bits - np.minimum(bits ^ _SIGN_BIT, ticks)).view(np.int64))
 
 
 def shifted(times: Ints, dtype: pl.DataType, months: int, days: int) -> Ints:

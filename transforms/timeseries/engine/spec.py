@@ -10,7 +10,6 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.dates import (
     TEXT,
@@ -20,6 +19,7 @@ from tidyverbs.core.dates import (
     to_instants,
 )
 from tidyverbs.core.frames import Data
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.ordering import Order, arrange, sort_keys
 from tidyverbs.timeseries.engine.chunks import moving_means
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow, Window
@@ -87,7 +87,7 @@ def _check_weights(check: Checks, weights: object) -> Floats:
     if not any(numbers):
         raise check.error("`weights` must have a number above 0.")
     # A power of two changes no digit, and keeps huge or tiny weights in range.
-    return frozen(np.ldexp(numbers, -math.frexp(max(numbers))[1]))
+    return readonly(np.ldexp(numbers, -math.frexp(max(numbers))[1]))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidyverbs.core.arrays import Flags
+from tidyverbs.core.kernels.arrays import Flags
 from tidyverbs.core.ordering import Order
 from tidyverbs.timeseries.engine.windows import RowWindow, Window
 

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import Floats, Ints, frozen
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.dates import DAY, NANOSECONDS
 from tidyverbs.core.groups import group_ids
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.ordering import Order
 from tidyverbs.timeseries.engine import clocks
 from tidyverbs.timeseries.kernels import sliding
@@ -140,7 +140,7 @@ class TimeWindow:
         if not self._follows_calendar:
             return self._earlier(times, self.days * DAY + self.rest)
         shifted = clocks.shifted(times, self.time_dtype, -self.months, -self.days)
-        return frozen(np.minimum(self._earlier(shifted, self.rest), times))
+        return readonly(np.minimum(self._earlier(shifted, self.rest), times))
 
     def closes(self, times: Ints) -> Ints:
         """Give the latest time in the window at each of `times`."""
@@ -189,7 +189,7 @@ class TimeWindow:
             distinct = times[groups.firsts]
 
             def spread(values: Ints) -> Ints:
-                return frozen(values.take(groups.ids))
+                return readonly(values.take(groups.ids))
 
         opens = spread(self.opens(distinct))
         closes = times if self.ahead is None else spread(self.closes(distinct))

@@ -12,9 +12,9 @@ spares numba's test for a negative one.
 
 import numpy as np
 
-from tidyverbs.core.arrays import Floats, Ints
-from tidyverbs.core.kernels import inlined, kernel
-from tidyverbs.core.views import prefetch
+from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.core.kernels.jit import inlined, kernel
+from tidyverbs.core.kernels.pointers import prefetch
 
 _TILE = 1024
 _AHEAD = 256
