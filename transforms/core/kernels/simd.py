@@ -67,6 +67,36 @@ def store_slice(
 
 
 @functools.cache
+def strided_loader(width: int) -> Emit:
+    """Make `load(array, start, step)`, for `width` values of `array[start::step]`."""
+
+    @instruction(lambda array, *_: VectorType(array.dtype, width), *_SLICE)
+    def load(builder: Any, array: ArrayValue, start: Any, step: Any) -> Any:
+        places = _strided(builder, start, step, width)
+        values = [array.load(array.dtype, place) for place in places]
+        vector = ir.VectorType(values[0].type, width)(None)
+        for lane, value in enumerate(values):
+            vector = builder.insert_element(vector, value, cgutils.int32_t(lane))
+        return vector
+
+    return load
+
+
+@instruction(types.none, *_SLICE, VectorType)
+def store_strided(
+    builder: Any, array: ArrayValue, start: Any, step: Any, vector: Any
+) -> None:
+    """Write a vector to `array[start::step]`."""
+    for lane, place in enumerate(_strided(builder, start, step, vector.type.count)):
+        value = builder.extract_element(vector, cgutils.int32_t(lane))
+        array.store(array.dtype, value, place)
+
+
+def _strided(builder: Any, start: Any, step: Any, width: int) -> list[Any]:
+    return [builder.add(start, builder.mul(step, step.type(i))) for i in range(width)]
+
+
+@functools.cache
 def splatter(width: int) -> Emit:
     """Make `splat(number)`, which fills a vector of float32, or of int32."""
 
@@ -129,11 +159,27 @@ vectors.overload(
 )
 
 
-@instruction(lambda vector: vector, VectorType)
-def sqrt(builder: Any, vector: Any) -> Any:
-    """Take each lane's square root."""
-    name = f"llvm.sqrt.v{vector.type.count}{vector.type.element.intrinsic_name}"
-    return call_llvm(builder, name, vector.type, vector)
+@instruction(lambda value: value, types.Type)
+def sqrt(builder: Any, value: Any) -> Any:
+    """Take the square root of a float, or of each lane."""
+    kind = value.type
+    lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+    name = f"llvm.sqrt.{lanes}{getattr(kind, 'element', kind).intrinsic_name}"
+    return call_llvm(builder, name, kind, value)
+
+
+def _keeping_nan(choose: Emit) -> Emit:
+    @instruction(lambda a, _: a, types.Type, types.Type)
+    def extreme(builder: Any, a: Any, b: Any) -> Any:
+        is_nan = builder.fcmp_unordered("!=", a, a)
+        return builder.select(is_nan, a, choose(builder, a, b))
+
+    return extreme
+
+
+min_or_nan = _keeping_nan(vectors.minimum)
+"""As `min` of two floats or two vectors, but NaN where either is."""
+max_or_nan = _keeping_nan(vectors.maximum)
 
 
 def _reduction(combine: Emit) -> Emit:

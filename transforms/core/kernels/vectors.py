@@ -14,6 +14,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typeconv import Conversion
 from numba.extending import (
     lower_builtin,
     lower_cast,
@@ -39,7 +40,7 @@ class VectorType(types.Type):  # type: ignore[misc]
         return self if isinstance(other, type(self.dtype)) else None
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        return context.can_convert(other, other) if other == self.dtype else None
+        return Conversion.safe if other == self.dtype else None
 
 
 def shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
