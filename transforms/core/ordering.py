@@ -3,6 +3,7 @@
 A series is any group, and a time is any integer that `sort_keys` gives.
 """
 
+import functools
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Order(NamedTuple):
     """The time at each place. It is empty if rows have no time."""
 
     @property
-    def lane(self) -> int:
+    def mean_length(self) -> int:
         """The mean length of a series."""
         return int(self.starts[-1]) // (len(self.starts) - 1)
 
@@ -51,6 +52,16 @@ class Order(NamedTuple):
         rows = None if self.rows is None else self.rows[start:stop]
         return Order(readonly(starts), rows, self.times[start:stop])
 
+    def among(self, kept: Flags) -> "Order":
+        """Keep the rows that are flagged, and the series that have any."""
+        if kept.all():
+            return self
+        places = np.flatnonzero(kept if self.rows is None else kept[self.rows])
+        rows = places if self.rows is None else self.rows[places]
+        times = self.times[places] if len(self.times) else self.times
+        starts = np.unique(places.searchsorted(self.starts))
+        return Order(starts, readonly(rows), readonly(times))
+
     def after_previous(self, relation: np.ufunc) -> Flags:
         """Flag the places whose time has this relation to the one before it."""
         flags = np.empty(len(self.times) + 1, np.bool_)
@@ -59,8 +70,53 @@ class Order(NamedTuple):
         return flags[:-1]
 
 
-def sort_keys(key: pl.Series) -> Ints:
-    """Give integers in the order of values, of which none is missing."""
+def sort_keys(first: pl.Series, *later: pl.Series) -> Ints:
+    """Give integers in the order of values, of which none is missing.
+
+    Each later column breaks the ties of those before it, as a lower digit. Columns
+    whose ranges are too wide to share 63 bits are first replaced by their ranks.
+    """
+    return functools.reduce(_two_digits, map(_integers, (first, *later)))
+
+
+def _two_digits(high: Ints, low: Ints) -> Ints:
+    if not len(high):
+        return high
+    (high_min, high_span), (low_min, base) = _extent(high), _extent(low)
+    if high_span * base >= 1 << 63:
+        if high_span > base:
+            return _two_digits(_dense_ranks(high), low)
+        return _two_digits(high, _dense_ranks(low))
+    keys = np.empty_like(high)
+
+    def pack(start: int, stop: int) -> None:
+        part = np.subtract(high[start:stop], high_min, out=keys[start:stop])
+        part *= base
+        part += low[start:stop]
+        part -= low_min
+
+    in_blocks(pack, len(keys), BLOCK)
+    return keys
+
+
+def _extent(keys: Ints) -> tuple[int, int]:
+    """Give the least key, and the number of integers from it to the greatest."""
+    ends = in_blocks(lambda a, b: (keys[a:b].min(), keys[a:b].max()), len(keys), BLOCK)
+    least, greatest = int(np.min(ends)), int(np.max(ends))
+    return least, greatest - least + 1
+
+
+def _dense_ranks(keys: Ints) -> Ints:
+    order = arrange(len(keys), [], keys)
+    ranks = order.after_previous(np.not_equal).cumsum()
+    if (rows := order.rows) is None:
+        return ranks
+    by_row = np.empty_like(ranks)
+    in_blocks(lambda a, b: by_row.put(rows[a:b], ranks[a:b]), len(rows), BLOCK)
+    return by_row
+
+
+def _integers(key: pl.Series) -> Ints:
     if key.dtype.is_float():
         # Floats of one sign are ordered as their bits are. Adding 0 removes -0.
         bits = (floats(key) + 0.0).view(np.int64)
@@ -68,8 +124,9 @@ def sort_keys(key: pl.Series) -> Ints:
         return bits
     if key.dtype == pl.UInt64:
         return key.to_numpy().view(np.int64) ^ np.iinfo(np.int64).min
-    if key.dtype in (pl.Struct, pl.Decimal, pl.Int128, pl.UInt128):
-        key = key.rank("dense")
+    if key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
+        narrow = key.to_physical().cast(pl.Int64, strict=False)
+        key = key.rank("dense") if narrow.has_nulls() else narrow
     if key.dtype == pl.Date:  # NumPy widens it in half of Polars' time
         return key.cast(pl.Int32).to_numpy().astype(np.int64)
     return key.cast(pl.Int64).to_numpy()
@@ -96,10 +153,10 @@ def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
     return Order(starts, readonly(rows), readonly(times))
 
 
-def _take(values: Ints, rows: Ints, lane: int = 0) -> Ints:
+def _take(values: Ints, rows: Ints, run: int = 0) -> Ints:
     taken = np.empty(len(rows), np.int64)
     in_blocks(
-        lambda a, b: gather(values, rows[a:b], lane, taken[a:b]), len(rows), BLOCK
+        lambda a, b: gather(values, rows[a:b], run, taken[a:b]), len(rows), BLOCK
     )
     return taken
 
