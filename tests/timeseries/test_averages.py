@@ -16,6 +16,7 @@ from tests.timeseries.panels import VALUES, row_panels, time_panels
 from tests.timeseries.slow import assert_close
 
 PANEL = {"by": "key", "order_by": "time"}
+EMA = {"window": None, "half_life": 2}
 
 
 def average(frame, **options):
@@ -110,6 +111,26 @@ def test_a_weight_of_zero_hides_its_value():
     assert average([6, 12, inf], **options) == [None, 6, 12]
 
 
+def test_a_column_weighs_each_row(make_frame):
+    frame = make_frame(x=[10.0, 20, inf, 40, 50, 60], volume=[1, 3, 0, 0, None, 2])
+    options = {"window": 2, "min_samples": 1}
+    expected = [10, 17.5, 20, None, None, 60]
+    assert average(frame, weights="volume", **options) == expected
+    assert average(frame, weights=pl.col("volume") / 8, **options) == expected
+
+
+def test_a_selector_skips_the_weights():
+    frame = pl.DataFrame({"x": [1, 3], "volume": [1, 3]})
+    result = frame.pipe(tv.moving_average, cs.numeric(), window=2, weights="volume")
+    assert result.row(1) == (3, 3, 2.5)
+
+
+def test_a_negative_weight_is_located(make_frame):
+    frame = make_frame(key=["a", "a"], time=[7, 8], x=[1, 2], volume=[1, -5])
+    with pytest.raises(ValueError, match='is -5 in "time" = 8 within "key" = a'):
+        average(frame, window=2, weights="volume", **PANEL)
+
+
 # Order and groups
 
 
@@ -161,6 +182,17 @@ def test_any_times_or_numbers_give_the_order(ascending):
 def test_several_columns_give_the_order():
     frame = pl.DataFrame({"year": [24, 23, 23], "month": [1, 12, 2], "x": [8, 4, 2]})
     assert average(frame, window=2, order_by=["year", "month"]) == [6, 3, None]
+
+
+@pytest.mark.usefixtures("_any_block")
+@pytest.mark.parametrize("scales", [(1, 1, 1), (2**59, 1, 2**59), (0.1, 1e300, 1)])
+def test_columns_of_any_range_give_the_order(scales):
+    digits = np.random.default_rng(0).permutation(125)
+    keys = [digits // 25 - 2, digits // 5 % 5 - 2, digits % 5 - 2]
+    columns = {n: key * s for n, key, s in zip("abc", keys, scales, strict=True)}
+    frame = pl.DataFrame(columns | {"x": digits})
+    means = average(frame, window=2, order_by=["a", "b", "c"])
+    assert means == [x - 0.5 if x else None for x in digits]
 
 
 @pytest.mark.parametrize(
@@ -237,7 +269,7 @@ def test_a_centred_window_may_reach_past_the_last_nanosecond(window):
 def test_a_duration_reads_integers_as_yyyymmdd():
     frame = pl.DataFrame({"time": [20240131, 20240201, 20240203], "x": [10, 20, 5]})
     assert average(frame, window="2d", order_by="time") == [10, 15, 5]
-    with pytest.raises(ValueError, match="has 7, which is not a date"):
+    with pytest.raises(ValueError, match="has 7, which is no"):
         average(frame.with_columns(time=7), window="2d", order_by="time")
 
 
@@ -246,7 +278,39 @@ def test_integers_take_a_window_of_their_own_units():
     assert average(frame, window="3i", order_by="time") == [10, 15, 40, 5]
 
 
+@pytest.mark.parametrize("dtype", [pl.Duration("ms"), pl.Duration("ns"), pl.Time])
+def test_an_elapsed_time_or_a_time_of_day_takes_a_duration(dtype):
+    minutes = pl.Series([1, 2, 4, 9]) * (60 * 10**9)
+    times = minutes.cast(pl.Time if dtype == pl.Time else pl.Duration("ns")).cast(dtype)
+    frame = pl.DataFrame({"time": times, "x": [10, 20, 60, 5]})
+    assert average(frame, window="3m", order_by="time") == [10, 15, 40, 5]
+
+
+def test_closed_left_holds_the_past_only():
+    assert average([1, 2, 4, nan], window=2, closed="left") == [None, None, 1.5, 3]
+    frame = pl.DataFrame({"time": january(1, 2, 2, 3, 4), "x": [10, 20, 60, 40, 0]})
+    means = average(frame, window="2d", order_by="time", closed="left")
+    assert means == [None, 10, 10, 30, 40]
+
+
 # Names and arguments
+
+
+def test_each_window_has_its_own_min_samples_and_all_take_a_prefix():
+    frame = pl.DataFrame({"x": [1, 3, 5]})
+    result = tv.moving_average(
+        frame, "x", window=[2, 3], min_samples=[1, 2], prefix="p"
+    )
+    assert result.drop("x").to_dict(as_series=False) == {
+        "px_ma2": [1, 2, 4],
+        "px_ma3": [None, 2, 3],
+    }
+
+
+def test_an_expression_gives_the_groups(make_frame):
+    frame = make_frame(time=january(6, 7, 8, 9), x=[1, 3, 5, 7])
+    week = pl.col("time").dt.truncate("1w")
+    assert average(frame, window=2, by=week, order_by="time") == [None, 2, None, 6]
 
 
 def test_each_column_meets_each_window(make_frame):
@@ -289,12 +353,26 @@ def test_each_column_meets_each_window(make_frame):
         ({"weights": [1, 2, 3]}, ValueError, "`weights` must be as many as `window`"),
         ({"weights": [0, 0]}, ValueError, "`weights` must have a number above 0"),
         ({"weights": [1, nan]}, ValueError, "`weights` cannot be nan"),
+        ({"weights": "text"}, TypeError, '`weights` must be numeric, but "text"'),
+        ({"min_samples": [1, 1]}, ValueError, "one for each of the 1 windows"),
+        ({"closed": "both"}, ValueError, "`closed` must be one of"),
+        ({"closed": "left", "center": True}, ValueError, "`center` looks ahead"),
+        ({"name": "a", "prefix": "b"}, ValueError, "takes no `prefix`"),
+        ({"window": "1mo", "order_by": "age"}, ValueError, "no fixed length"),
+        ({"window": "1d", "order_by": "real"}, TypeError, "1899"),
+        ({"window": None}, TypeError, "needs a `window`"),
+        ({"half_life": 2}, ValueError, "`half_life` takes the place of `window`"),
+        (EMA | {"half_life": 0}, ValueError, "`half_life` must be above 0"),
+        (EMA | {"half_life": "1q"}, ValueError, 'no fixed length.*"91d"'),
+        (EMA | {"half_life": "1d"}, ValueError, "needs one column of times"),
+        (EMA | {"center": True}, ValueError, "cannot go with `half_life`"),
+        (EMA | {"weights": [1, 2]}, ValueError, "`weights` needs a `window`"),
         ({"weights": [1] * 20_001}, ValueError, "20,000 numbers at most"),
     ],
 )
 def test_a_bad_argument_fails_before_any_data_is_read(options, error, message):
     types = {"x": pl.Float64, "n": pl.Int64, "text": pl.String, "list": pl.List(int)}
-    frame = pl.LazyFrame(schema=types)
+    frame = pl.LazyFrame(schema=types | {"age": pl.Duration, "real": pl.Float64})
     with pytest.raises(error, match=f"moving_average: .*{message}"):
         tv.moving_average(frame, **{"columns": "x", "window": 2} | options)
 
@@ -310,6 +388,7 @@ def test_row_windows_equal_the_slow_version(frame, size, center, in_order, data)
         "center": center,
         "min_samples": data.draw(st.none() | st.integers(1, size)),
         "weights": data.draw(st.none() | weights),
+        "closed": "right" if center else data.draw(st.sampled_from(["right", "left"])),
     }
     frame = frame.sort("key", "time") if in_order else frame
     means = average(frame, window=size, **PANEL, **options)

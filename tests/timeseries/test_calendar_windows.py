@@ -52,6 +52,16 @@ def test_a_centred_window_of_month_ends_is_as_many_rows(ends):
     assert_close(means(frame, "4mo", center=True), expected)
 
 
+@pytest.mark.usefixtures("_any_block")
+@pytest.mark.parametrize("ends", ENDS.values(), ids=ENDS)
+def test_the_k_months_before_a_month_end_are_k_rows(ends):
+    frame, options = squares(ends), {"closed": "left", "order_by": "time"}
+    assert_close(means(frame, "3mo", **options), means(frame, 3, **options))
+    stream = tv.MovingAverageStream("x", window="3mo", **options)
+    streamed = pl.concat(map(stream.update, frame.iter_slices(1)))
+    assert_close(streamed["x_ma3mo"], means(frame, 3, **options))
+
+
 def test_a_year_of_quarter_ends_is_four_rows():
     frame = squares(ENDS["trading"].gather_every(3, 2))
     assert_close(means(frame, "1y"), means(frame, 4))

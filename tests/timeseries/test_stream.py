@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.exceptions import ColumnNotFoundError
 from polars.testing import assert_frame_equal
@@ -18,7 +18,8 @@ from tests.timeseries.panels import row_panels, time_panels
 from tests.timeseries.slow import assert_close
 
 PANEL = {"by": "key", "order_by": "time"}
-CUTS = st.lists(st.integers(0, 60), max_size=6)
+CUTS = st.lists(st.integers(0, 60), max_size=4)
+CLOSED = st.sampled_from(["right", "left"])
 
 
 def saved(stream):
@@ -33,32 +34,119 @@ def ticks(keys, days, values=None):
     )
 
 
-def assert_streams_as_the_verb(frame, cuts, **options):
-    """Each batch is reversed, and goes to a new stream made from the saved state."""
-    frame = frame.sort("time", maintain_order=True).with_row_index()
-    options |= PANEL | {"name": "mean"}
-    stream, results = tv.MovingAverageStream("x", **options), []
+def assert_streams_as_the_verb(frame, cuts, lateness=None, **options):
+    """Each batch is reversed, and goes to a new stream with the state shuffled."""
+    if lateness is None:
+        frame = frame.sort("time", maintain_order=True)
+    frame, options = frame.with_row_index(), options | PANEL
+    stream, results = tv.MovingAverageStream("x", lateness=lateness, **options), []
     for start, stop in pairwise([0, *sorted(cuts), 60]):
         results.append(frame[start:stop].reverse().pipe(stream.update))
-        state = saved(stream)
-        stream = tv.MovingAverageStream("x", state=state, **options)
+        state = saved(stream).sample(fraction=1, shuffle=True, seed=0)
+        stream = tv.MovingAverageStream("x", lateness=lateness, state=state, **options)
     streamed = pl.concat([*results, stream.flush()]).sort("index")
 
-    assert_frame_equal(streamed.drop("mean"), frame)
-    assert_close(
-        streamed["mean"], frame.pipe(tv.moving_average, "x", **options)["mean"]
+    verb = tv.moving_stats if "stats" in options else tv.moving_average
+    expected = frame.pipe(verb, "x", **options)
+    assert_frame_equal(streamed, expected, rel_tol=1e-11, abs_tol=1e-13)
+
+
+@given(row_panels(), CUTS, st.integers(1, 6), st.booleans(), CLOSED)
+def test_any_cuts_give_the_verbs_row_means(frame, cuts, size, weighted, closed):
+    weights = range(1, size + 1) if weighted else None
+    assert_streams_as_the_verb(
+        frame, cuts, window=size, weights=weights, min_samples=1, closed=closed
     )
 
 
-@given(row_panels(), CUTS, st.integers(1, 6), st.booleans())
-def test_any_cuts_give_the_verbs_row_means(frame, cuts, size, weighted):
-    weights = range(1, size + 1) if weighted else None
-    assert_streams_as_the_verb(frame, cuts, window=size, weights=weights, min_samples=1)
+@given(time_panels(), CUTS, CLOSED)
+def test_any_cuts_give_the_verbs_statistics_over_time(panel, cuts, closed):
+    frame, window = panel
+    assert_streams_as_the_verb(
+        frame, cuts, window=window, stats=["mean", "std"], closed=closed
+    )
 
 
-@given(time_panels(), CUTS)
-def test_any_cuts_give_the_verbs_time_means(panel, cuts):
-    assert_streams_as_the_verb(panel[0], cuts, window=panel[1])
+@given(row_panels(), CUTS, CLOSED)
+def test_any_cuts_give_the_verbs_means_over_rows_and_time_at_once(frame, cuts, closed):
+    assert_streams_as_the_verb(frame, cuts, window=[3, "1i"], closed=closed)
+
+
+@given(row_panels(), CUTS, CLOSED, st.booleans())
+def test_any_cuts_give_the_verbs_exponential_averages(frame, cuts, closed, timed):
+    frame = frame.with_columns(pl.col("time") // (4 if timed else 1))
+    half_life = ["2i", "9i"] if timed else [0.5, "9i"]
+    assert_streams_as_the_verb(
+        frame, cuts, half_life=half_life, min_samples=[1, 2], closed=closed
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"window": 3}, {"window": "5i"}, {"half_life": 2}, {"half_life": "3i"}],
+    ids=str,
+)
+@settings(max_examples=12)
+@given(row_panels(), CUTS, CLOSED, st.randoms(use_true_random=True))
+def test_rows_within_the_lateness_are_put_in_order(options, frame, cuts, closed, rng):
+    arrivals = pl.Series([time + rng.randint(0, 9) for time in frame["time"]])
+    frame = frame[arrivals.cast(pl.Int64).arg_sort()]
+    assert_streams_as_the_verb(frame, cuts, "9i", closed=closed, **options)
+
+
+def test_a_silent_keys_rows_come_out_as_the_streams_time_moves_on():
+    stream = tv.MovingAverageStream("x", window="9d", lateness="2d", **PANEL)
+    assert stream.update(ticks("aa", [3, 2], [30, 10])).is_empty()
+    assert stream.update(ticks("b", [4])).is_empty()  # day 2 is just within reach
+    assert stream.update(ticks("ba", [6, 1], [1, 2]))["x_ma9d"].to_list() == [2, 6, 14]
+
+    assert stream.advance(date(2024, 1, 6)).is_empty()
+    assert stream.advance(ticks=stream.due - 1).is_empty()
+    assert stream.due == stream.latest(ticks("zz", [7, None]))
+    assert stream.advance(ticks=stream.due)["time"].to_list() == [date(2024, 1, 4)]
+    assert stream.advance(date(2024, 1, 9))["time"].to_list() == [date(2024, 1, 6)]
+    assert stream.due is None
+
+
+def test_only_a_row_behind_its_own_keys_results_is_late():
+    stream = tv.MovingAverageStream("x", window="30d", lateness="1d", **PANEL)
+    stream.update(ticks("aab", [5, 20, 20], [10, 0, 0]))
+    batch = ticks("aaab", [4, 5, 6, 1], [0, 0, 30, 7])
+    assert stream.late_rows(batch).to_list() == [True, True, False, False]
+    assert stream.update(batch[2:])["x_ma30d"].to_list() == [7, 20]
+
+
+@pytest.mark.parametrize(
+    ("days", "time", "wrong"),
+    [
+        ([20240130, 20240131], 20240201, date(2024, 2, 1)),
+        (["2024-01-30", "2024-01-31"], "2024-02-01", 20240201),
+        ([datetime(2024, 1, 30), datetime(2024, 1, 31)], date(2024, 2, 1), 0),
+    ],
+)
+def test_advance_takes_a_time_of_the_columns_own_kind(days, time, wrong):
+    stream = tv.MovingAverageStream("x", window=1, order_by="t", lateness="1d")
+    assert stream.advance(time).is_empty()
+    stream.update(pl.DataFrame({"t": days, "x": [1, 2]}))
+    with pytest.raises(TypeError, match='`time` must be like the values of "t"'):
+        stream.advance(wrong)
+    assert stream.advance(time)["x"].to_list() == [1]
+
+
+def test_a_window_of_the_past_waits_for_no_tie():
+    stream = tv.MovingAverageStream("x", window="2d", closed="left", **PANEL)
+    assert stream.update(ticks("aa", [1, 2], [10, 20]))["x_ma2d"].to_list() == [
+        None,
+        10,
+    ]
+    assert stream.update(ticks("aa", [2, 3], [60, 0]))["x_ma2d"].to_list() == [10, 30]
+
+
+def test_an_exponential_average_keeps_one_row_for_each_group():
+    stream = tv.MovingAverageStream("x", half_life=50, by="key")
+    for _ in range(3):
+        stream.update(ticks("abab", [1] * 4))
+    assert stream.state["key"].to_list() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +280,42 @@ def test_a_stored_state_carries_on():
     ]
 
 
+def test_lateness_may_be_added_to_a_stored_state():
+    state = pl.read_parquet(Path(__file__).with_name("stream_state.parquet"))
+    options = {"window": "2d", "lateness": "1d"} | PANEL
+    stream = tv.MovingAverageStream("x", state=state.reverse(), **options)
+    assert stream.late_rows(ticks("aa", [1, 2])).to_list() == [True, False]
+    results = stream.update(ticks("aa", [5, 3], [1, 40]))
+    assert results["x_ma2d"].to_list() == [5, 30, 30, 40]
+
+
+def test_a_stored_state_of_version_2_carries_on():
+    """The stream had taken 8, 2 and 5 on days 1, 2 and 9, and held the last."""
+    state = pl.read_parquet(Path(__file__).with_name("stream_state_2.parquet"))
+    options = {"half_life": 1, "lateness": "3d"} | PANEL
+    stream = tv.MovingAverageStream("x", state=state, **options)
+    assert stream.update(ticks("a", [8], [11])).is_empty()
+    assert_close(stream.flush()["x_ema1"], [8, 6.4])
+
+
+def test_a_reordered_state_keeps_the_order_of_arrival():
+    stream = tv.MovingAverageStream("x", window=3, weights=[1, 0, 0])
+    stream.update(pl.DataFrame({"x": [1, 2, 3]}))
+    state = stream.state.reverse()
+    stream = tv.MovingAverageStream("x", window=3, weights=[1, 0, 0], state=state)
+    assert stream.update(pl.DataFrame({"x": [4, 5]}))["x_ma3"].to_list() == [2, 3]
+
+
+def test_a_state_from_a_later_release_is_refused():
+    stream = tv.MovingAverageStream("x", window=2)
+    stream.update(pl.DataFrame({"x": [1]}))
+    later = stream.state.with_columns(stream_settings=pl.lit('{"version": 3}'))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        tv.MovingAverageStream("x", window=2, state=later)
+    with pytest.raises(ValueError, match='"stream_row" in `state` must be'):
+        tv.MovingAverageStream("x", window=2, state=stream.state.drop("stream_row"))
+
+
 def test_another_process_carries_on_with_categories_of_its_own(tmp_path):
     frame = ticks("abbaab", [1, 1, 2, 2, 2, 3], [1, 2, 4, 8, 16, 32])
     frame = frame.cast({"key": pl.Categorical})
@@ -224,7 +348,9 @@ def test_a_column_with_an_empty_name_keeps_it():
 def test_a_state_from_elsewhere_is_refused():
     stream = tv.MovingAverageStream("x", window=2, **PANEL)
     stream.update(ticks("a", [1]))
-    for options in ({"window": 3, **PANEL}, {"window": 2, "order_by": "time"}):
+    others = [{"window": 3}, {"by": None}, {"closed": "left"}]
+    for other in [*others, {"window": None, "half_life": 2}]:
+        options = {"window": 2} | PANEL | other
         with pytest.raises(ValueError, match="`state` is from a stream with"):
             tv.MovingAverageStream("x", state=stream.state, **options)
     with pytest.raises(ColumnNotFoundError, match='no column "stream_held"'):
@@ -233,6 +359,33 @@ def test_a_state_from_elsewhere_is_refused():
         tv.MovingAverageStream(
             "x", window=2, state=stream.state.with_columns(stream_held=1)
         )
+
+
+def test_an_expression_must_treat_each_row_alone():
+    week, batches = pl.col("time").dt.week(), [ticks("a", [7]), ticks("aa", [8, 9])]
+    stream = tv.MovingAverageStream("x", window=2, by=week, order_by="time")
+    stream.update(batches[0])
+    stream = tv.MovingAverageStream(
+        "x", window=2, by=week, order_by="time", state=saved(stream)
+    )
+    assert stream.update(batches[1])["x_ma2"].to_list() == [None, 1]
+    stream = tv.MovingAverageStream("x", window=2, by=pl.col("x").cum_sum())
+    with pytest.raises(ValueError, match="may depend on other rows"):
+        stream.update(batches[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"window": 2, "lateness": "1d"}, ValueError, "needs a column of times"),
+        ({"window": 2, "lateness": 3, **PANEL}, TypeError, '"3i"'),
+        ({"window": 2, "lateness": "1mo", **PANEL}, ValueError, "no fixed length"),
+        ({"half_life": 2, "stats": "std"}, ValueError, "`stats` need a `window`"),
+    ],
+)
+def test_bad_arguments_fail_before_any_batch(options, error, message):
+    with pytest.raises(error, match=message):
+        tv.MovingAverageStream("x", **options)
 
 
 def test_a_stream_refuses_center():

@@ -155,9 +155,7 @@ def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
 
 def _take(values: Ints, rows: Ints, run: int = 0) -> Ints:
     taken = np.empty(len(rows), np.int64)
-    in_blocks(
-        lambda a, b: gather(values, rows[a:b], run, taken[a:b]), len(rows), BLOCK
-    )
+    in_blocks(lambda a, b: gather(values, rows[a:b], run, taken[a:b]), len(rows), BLOCK)
     return taken
 
 

@@ -10,7 +10,8 @@ import tidyverbs as tv
 from tidyverbs.core.checks import Columns
 from tidyverbs.spark.engine.source import Source
 from tidyverbs.spark.engine.streams import streamed
-from tidyverbs.timeseries.engine.spec import Span, check_windows, window_spec
+from tidyverbs.timeseries.engine.arguments import Span
+from tidyverbs.timeseries.engine.spec import average_spec
 
 
 def moving_average(
@@ -47,8 +48,17 @@ def moving_average(
     if not check.keys("order_by", order_by):
         raise check.error("`order_by` is required, since Spark's rows have no order.")
     window, weights = _listed(window), _listed(weights)
-    windows = check_windows(check, window, min_samples, center, weights)
-    spec = window_spec(check, columns, windows, by, order_by, name)
+    spec = average_spec(
+        check,
+        columns,
+        window=window,
+        by=by,
+        order_by=order_by,
+        min_samples=min_samples,
+        center=center,
+        weights=weights,
+        name=name,
+    )
     arguments: dict[str, Any] = {
         "columns": spec.columns,
         "window": window,

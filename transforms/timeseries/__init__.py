@@ -1,4 +1,4 @@
-"""Moving averages, month ends and Julian days."""
+"""Moving statistics and regressions, period ends and Julian days."""
 
 import lazy_loader
 

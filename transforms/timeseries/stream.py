@@ -1,71 +1,96 @@
-"""The moving average of rows that arrive in batches."""
+"""Moving averages and statistics of rows that arrive in batches."""
 
-import json
-from collections.abc import Iterable, Sequence
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
-from tidyverbs.core.frames import collected, read
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs, quoted
+from tidyverbs.core.dates import TEXT
+from tidyverbs.core.frames import Computed, Data, collected, read
 from tidyverbs.core.kernels.arrays import Flags
-from tidyverbs.timeseries.engine import stream_state
+from tidyverbs.core.ordering import Order
+from tidyverbs.timeseries.engine import arrivals, clocks
+from tidyverbs.timeseries.engine.arguments import (
+    Closed,
+    HalfLives,
+    MinSamples,
+    Spans,
+    Weights,
+    check_lateness,
+)
 from tidyverbs.timeseries.engine.arrow_buffers import boolean_series
-from tidyverbs.timeseries.engine.spec import (
-    Span,
-    WindowSpec,
-    check_windows,
-    missing_times,
-    window_spec,
+from tidyverbs.timeseries.engine.spec import ColumnRequest, WindowSpec, missing_times
+from tidyverbs.timeseries.engine.stream_state import (
+    HELD,
+    SETTINGS,
+    STATE_COLUMNS,
+    StreamState,
+    frame_of,
+    require_settings,
 )
 
 Batch: TypeAlias = pl.DataFrame | pl.LazyFrame | pa.RecordBatch | pa.Table
+Time: TypeAlias = dt.date | dt.time | dt.timedelta | int | str
 
 _NAME = "MovingAverageStream"
-_HELD, _SETTINGS = "stream_held", "stream_settings"
 
 
 class MovingAverageStream:
-    """A `moving_average` of rows that arrive in batches, in bounded memory.
+    """`moving_average` or `moving_stats` of rows in batches, in bounded memory.
 
     However the rows are cut into batches, what `update` and `flush` return comes to
     the verb's result. A batch may be in any order, but within each group it must follow
-    the batches before it. Under a time window tied times share a mean, so each group's
-    newest rows are held back until a later time arrives or `flush` is called.
+    the batches before it, unless there is a `lateness`. Under a duration tied times
+    share a result, so each group's newest rows are held back until a later time arrives
+    or `flush` is called; with `closed="left"` they need not wait.
 
     Parameters
     ----------
-    columns, window, by, order_by, min_samples, weights, name
-        As in `moving_average`.
+    columns, window, half_life, by, order_by, min_samples, closed, weights, name, prefix
+        As in `moving_average`. An expression must treat each row alone.
+    stats
+        Add these, as `moving_stats` does, in place of the average.
+    lateness
+        A duration for which rows wait to be put in order. The stream's time is the
+        latest in any group, and a row comes out once that is more than `lateness` past
+        its own, even if its group has fallen silent.
     center
         Refused if true: a centred window needs rows that have not arrived.
     state
-        The `state` of a stream with the same `window`, `by` and `order_by`, from which
-        this one carries on.
+        The `state` of a stream with the same windows, `closed`, `by` and `order_by`,
+        from which this one carries on.
 
     Examples
     --------
     >>> stream = tv.MovingAverageStream("price", window=2)
-    >>> pl.DataFrame({"price": [10, 20]}).pipe(stream.update).rows()
-    [(10, None), (20, 15.0)]
+    >>> stream.update(pl.DataFrame({"price": [10, 20]}))["price_ma2"].to_list()
+    [None, 15.0]
     >>> resumed = tv.MovingAverageStream("price", window=2, state=stream.state)
-    >>> pl.DataFrame({"price": [60]}).pipe(resumed.update).rows()
-    [(60, 40.0)]
+    >>> resumed.update(pl.DataFrame({"price": [60]}))["price_ma2"].to_list()
+    [40.0]
     """
 
     def __init__(
         self,
         columns: Columns,
         *,
-        window: Span | Sequence[Span],
-        by: Columns | None = None,
-        order_by: Columns | None = None,
-        min_samples: int | None = None,
+        window: Spans | None = None,
+        half_life: HalfLives | None = None,
+        stats: str | Sequence[str] | None = None,
+        by: Inputs | None = None,
+        order_by: Inputs | None = None,
+        min_samples: MinSamples | None = None,
         center: bool = False,
-        weights: Iterable[float] | None = None,
+        closed: Closed = "right",
+        weights: Weights | None = None,
+        lateness: str | dt.timedelta | None = None,
         name: str | None = None,
+        prefix: str = "",
         state: pl.DataFrame | pl.LazyFrame | None = None,
     ) -> None:
         self._check = check = Checks(_NAME)
@@ -73,139 +98,224 @@ class MovingAverageStream:
             raise check.error(
                 "`center` needs rows that have not arrived. Use `moving_average`."
             )
-        windows = check_windows(check, window, min_samples, False, weights)
-        self._arguments = columns, windows, by, order_by, name
-
-        # The rows that later windows need, and which of them are yet to be returned.
-        self._rows = pl.DataFrame()
-        self._held: Flags = np.empty(0, np.bool_)
+        self._request = ColumnRequest.checked(
+            check,
+            columns,
+            window=window,
+            half_life=half_life,
+            stats=stats,
+            by=by,
+            order_by=order_by,
+            min_samples=min_samples,
+            closed=closed,
+            weights=weights,
+            name=name,
+            prefix=prefix,
+        )
+        self._lateness = None if lateness is None else check_lateness(check, lateness)
+        if self._lateness and order_by is None:
+            raise check.error("`lateness` needs a column of times in `order_by`.")
+        self._state = StreamState()
         if state is not None:
             self._restore(state)
 
     @property
     def state(self) -> pl.DataFrame:
-        """The rows of the open windows, as they came, with two more columns.
+        """The rows that are still needed, as they came, with columns `stream_*`.
 
-        `stream_held` is true of a row that has not been returned yet, and
-        `stream_settings` records `window`, `by` and `order_by`.
+        `stream_held` is true of a row that has not been returned yet. The frame may be
+        stored, sorted, or filtered by group.
         """
-        settings = _settings(self._spec(self._rows)) if self._rows.width else ""
-        labels = pl.Series(_SETTINGS, [settings], pl.Enum([settings]))
-        held = pl.Series(_HELD, self._held)
-        labels = labels.new_from_index(0, len(held))
-        return _frame_of([*self._rows, held, labels])
+        rows = self._state.rows
+        return self._state.to_frame(self.spec(rows) if rows.width else None)
 
     def update(self, batch: Batch) -> pl.DataFrame:
-        """Take a batch, and return the rows whose means are now known, as they came.
+        """Take a batch, and return the rows whose results are now known.
 
-        A row that `late_rows` would flag is an error. No error changes the state.
+        They come as they arrived, or with a `lateness` in order of time. A row that
+        `late_rows` would flag is an error. No error changes the state.
         """
-        rows, spec = self._joined(batch)
-        data = read(rows, spec.inputs)
+        state, spec = self._joined(batch)
+        data = read(state.rows, spec.inputs)
         order = spec.arrange(data)
-        if spec.order_by and (late := stream_state.passed(order, self._held)).any():
+        if spec.order_by and (late := arrivals.late(spec, order, state)).any():
+            fix = "a longer `lateness` waits" if self._lateness else "`lateness=` waits"
             raise self._check.error(
                 f"the row with {spec.describe(data, int(late.argmax()))} is out of "
                 "order: the stream has passed that time. The state is as it was. "
-                "`late_rows` finds such rows."
+                f"`late_rows` finds such rows, and {fix} for them."
             )
-        means = spec.means(data, order)
+        spec.validate(data, order)
+        if self._lateness:
+            held = self._recent(spec, order)
+        else:
+            state = replace(state, waiting=np.zeros_like(state.held))
+            held = arrivals.newest(order) if spec.shares_ties else state.waiting
+        return self._release(spec, data, order, state, held)
 
-        waiting = np.ones(len(rows), np.bool_)
-        waiting[: len(self._held)] = self._held
-        held = np.zeros_like(waiting)
-        if spec.counts_time:
-            held = waiting & stream_state.newest(order)
-        result = _with_means(rows, spec, means, waiting & ~held)
+    def advance(
+        self, time: Time | None = None, *, ticks: int | None = None
+    ) -> pl.DataFrame:
+        """Return the rows that are due if the stream's time has reached `time`.
 
-        needed = stream_state.needed(order, spec.windows)
-        self._rows = _compacted(rows.filter(boolean_series(needed)))
-        self._held = held[needed]
-        return result
+        Call it when no rows arrive, but a clock says that time has passed. It needs a
+        `lateness`. `time` is a value of the kind in `order_by`; or pass `ticks`, as
+        `latest` or `due` gave them, to keep several streams on one clock.
+        """
+        if not self._lateness or (time is None) == (ticks is None):
+            raise self._check.error(
+                "`advance` needs a `lateness`, and one of `time` and `ticks`."
+            )
+        if not (rows := self._state.rows).width:
+            return pl.DataFrame()
+        spec = self.spec(rows)
+        data = read(rows, spec.inputs)
+        if ticks is None:
+            column = data[spec.order_by[0]]
+            ticks = self._ticks_of(spec, time, column.dtype) if len(column) else 0
+        ticks = self._check.integer("ticks", ticks, -(2**63), 2**63 - 1)
+        order = spec.arrange(data)
+        held = self._recent(spec, order, ticks)
+        return self._release(spec, data, order, self._state, held)
 
     def flush(self) -> pl.DataFrame:
         """Return the rows that are held back. Only later times can follow them."""
-        if not self._rows.width:
+        if not (rows := self._state.rows).width:
             return pl.DataFrame()
-        spec = self._spec(self._rows)
-        data = read(self._rows, spec.inputs)
-        means = spec.means(data, spec.arrange(data))
-        result = _with_means(self._rows, spec, means, self._held)
-        self._held = np.zeros_like(self._held)
-        return result
+        spec = self.spec(rows)
+        data, held = read(rows, spec.inputs), np.zeros(len(rows), np.bool_)
+        return self._release(spec, data, spec.arrange(data), self._state, held)
 
     def late_rows(self, batch: Batch) -> pl.Series:
         """Flag the rows that `update` would refuse for their time, changing nothing.
 
         Such a row has no time, or one that its group has passed; or, under a window of
-        rows, the time of an earlier row. `update` accepts the rest of the batch.
+        rows, the time of an earlier row. `update` accepts the rest of the batch. With
+        a `lateness`, a group has passed only the rows that it has returned.
         """
-        rows, spec = self._joined(batch)
-        late = np.zeros(len(rows), np.bool_)
-        for key in read(rows, spec.order_by).values():
+        state, spec = self._joined(batch)
+        late = np.zeros(len(state.rows), np.bool_)
+        for key in read(state.rows, spec.order_by).values():
             if (missing := missing_times(key)) is not None:
                 late |= missing.to_numpy()
         if spec.order_by:
-            order = spec.arrange(read(rows.filter(~late), spec.inputs))
-            refused = stream_state.passed(order, self._held)
+            state = self._state.with_rows(state.rows.filter(boolean_series(~late)))
+            order = spec.arrange(read(state.rows, spec.inputs))
+            refused = arrivals.late(spec, order, state)
             if spec.counts_rows:
-                refused |= stream_state.repeated(order)
+                refused |= arrivals.repeated(order)
             late[~late] = refused
-        return pl.Series("late", late[len(self._held) :])
+        return pl.Series("late", late[len(self._state.rows) :])
 
-    def _spec(self, rows: pl.DataFrame, arg: str = "batch") -> WindowSpec:
-        return window_spec(FrameChecks(_NAME, rows, arg), *self._arguments)
+    def latest(self, batch: Batch) -> int | None:
+        """Give a batch's latest time as `ticks` for `advance`, if it has any time."""
+        rows = _collected(batch)
+        spec = self.spec(rows)
+        self._allowance(spec)
+        [(name, times)] = read(rows, spec.order_by).items()
+        ticks = spec.times({name: times.drop_nulls()})
+        return int(ticks.max()) if len(ticks) else None
 
-    def _joined(self, batch: Batch) -> tuple[pl.DataFrame, WindowSpec]:
+    @property
+    def due(self) -> int | None:
+        """The fewest `ticks` at which `advance` would return a row, if any is held."""
+        rows, held = self._state.rows, self._state.held
+        if not self._lateness or not held.any():
+            return None
+        spec = self.spec(rows)
+        oldest = spec.times(read(rows, spec.order_by))[held].min()
+        return int(oldest) + self._allowance(spec) + 1
+
+    def spec(self, rows: pl.DataFrame | pl.LazyFrame, arg: str = "batch") -> WindowSpec:
+        """Check the stream's arguments against a batch's columns, for adapters."""
+        spec = self._request.spec(FrameChecks(_NAME, rows, arg), self._lateness)
+        for name in spec.inputs:
+            if isinstance(name, Computed) and not name.rowwise:
+                raise self._check.error(
+                    f'the expression for "{name}" may depend on other rows, and so on '
+                    "the cuts between batches. Add it to each batch as a column."
+                )
+        return spec
+
+    def _allowance(self, spec: WindowSpec) -> int:
+        """Give the `lateness` in ticks."""
+        if self._lateness is None or spec.time_dtype is None:
+            raise self._check.error("only a stream with a `lateness` keeps a time.")
+        return self._lateness.nanoseconds // clocks.tick(spec.time_dtype)
+
+    def _recent(self, spec: WindowSpec, order: Order, time: int = -(2**63)) -> Flags:
+        """Flag the rows within `lateness` of the stream's time."""
+        now = order.times.max(initial=time, keepdims=True)
+        return arrivals.since(order, clocks.minus(now, self._allowance(spec)))
+
+    def _ticks_of(self, spec: WindowSpec, time: object, dtype: pl.DataType) -> int:
+        value = pl.Series([time])
+        if _kind(value.dtype) != _kind(dtype):
+            raise self._check.type_error(
+                f'`time` must be like the values of "{spec.order_by[0]}", which is '
+                f"{dtype}, not {time!r}."
+            )
+        value = value if isinstance(dtype, TEXT) else value.cast(dtype)
+        return int(spec.times({spec.order_by[0]: value})[0])
+
+    def _release(
+        self,
+        spec: WindowSpec,
+        data: Data,
+        order: Order,
+        state: StreamState,
+        held: Flags,
+    ) -> pl.DataFrame:
+        """Return the rows of `state` that were held and are no longer, and move on."""
+        after = replace(state, held=state.held & held, waiting=state.waiting & held)
+        results, kept = arrivals.release(spec, data, order, state, after)
+        named = map(pl.Series.alias, results, spec.names)
+        rows, due = state.rows.with_columns(named), state.held & ~held
+        if self._lateness:
+            released = order.among(due)
+            moves = released.all_rows()
+            rows = rows[moves[np.lexsort((moves, released.times))]]
+        else:
+            rows = rows.filter(boolean_series(due))
+        self._state = kept
+        return rows
+
+    def _joined(self, batch: Batch) -> tuple[StreamState, WindowSpec]:
         """Put a batch under the rows that are kept."""
-        if isinstance(batch, pa.RecordBatch | pa.Table):
-            batch = pl.DataFrame(batch)
-        check = FrameChecks(_NAME, batch, "batch")
-        check.unused([_HELD, _SETTINGS], "The state needs that name: rename it.")
-        rows = collected(batch)
-        spec = self._spec(rows)
-        if not self._rows.width:
-            return rows, spec
-
-        before = self._rows.schema
-        if set(before) != set(check.schema):
-            raise check.error(
+        rows, before = _collected(batch), self._state.rows.schema
+        spec = self.spec(rows)
+        if not before:
+            return self._state.with_rows(rows), spec
+        if set(before) != set(rows.columns):
+            raise self._check.error(
                 f"`batch` has the columns {quoted(rows.columns)}, but those before it "
                 f"had {quoted(list(before))}."
             )
-        for name, dtype in check.schema.items():
+        for name, dtype in rows.schema.items():
             if not _may_follow(before[name], dtype, averaged=name in spec.columns):
-                raise check.type_error(
+                raise self._check.type_error(
                     f'"{name}" is {dtype} in `batch`, but was {before[name]} before it.'
                 )
-        rows = _frame_of(rows.get_column(name) for name in before)
-        rows = pl.concat([self._rows, rows], how="vertical_relaxed")
-        return rows, self._spec(rows)
+        rows = frame_of(rows.get_column(name) for name in before)
+        rows = pl.concat([self._state.rows, rows], how="vertical_relaxed")
+        return self._state.with_rows(rows), self.spec(rows)
 
-    def _restore(self, state: pl.DataFrame | pl.LazyFrame) -> None:
-        FrameChecks(_NAME, state, "state").made_by("stream.state", [_HELD, _SETTINGS])
-        rows = collected(state).clone()
-        held, saved = rows.drop_in_place(_HELD), rows.drop_in_place(_SETTINGS)
-        if held.dtype != pl.Boolean or held.has_nulls():
-            raise self._check.error(f'"{_HELD}" in `state` must be true or false.')
-        if not rows.width and held.is_empty():
-            return
-        spec = self._spec(rows, "state")
-        for settings in saved.unique().cast(pl.String):
-            if settings != _settings(spec):
-                raise self._check.error(
-                    f"`state` is from a stream with {settings}, but this one has "
-                    f"{_settings(spec)}."
-                )
-        spec.arrange(read(rows, spec.inputs))  # its times must be readable
-        self._rows, self._held = rows, held.to_numpy()
+    def _restore(self, stored: pl.DataFrame | pl.LazyFrame) -> None:
+        FrameChecks(_NAME, stored, "state").made_by("stream.state", [HELD, SETTINGS])
+        state, settings = StreamState.from_frame(self._check, collected(stored))
+        if state.rows.width or len(state.held):
+            spec = self.spec(state.rows, "state")
+            require_settings(self._check, spec, settings)
+            spec.arrange(read(state.rows, spec.inputs))  # its times must be readable
+            self._state = state
 
 
-def _settings(spec: WindowSpec) -> str:
-    labels = sorted(window.label for window in spec.windows)
-    return json.dumps(
-        {"window": labels, "by": sorted(spec.by), "order_by": spec.order_by}
-    )
+def _collected(batch: Batch) -> pl.DataFrame:
+    if isinstance(batch, pa.RecordBatch | pa.Table):
+        batch = pl.DataFrame(batch)
+    check = FrameChecks(_NAME, batch, "batch")
+    check.unused(STATE_COLUMNS, "The state needs that name: rename it.")
+    return collected(batch)
 
 
 def _may_follow(old: pl.DataType, new: pl.DataType, *, averaged: bool) -> bool:
@@ -214,25 +324,10 @@ def _may_follow(old: pl.DataType, new: pl.DataType, *, averaged: bool) -> bool:
     return old == new or pl.Null in (old, new) or numbers
 
 
-def _with_means(
-    rows: pl.DataFrame, spec: WindowSpec, means: list[pl.Series], chosen: Flags
-) -> pl.DataFrame:
-    named = [series.alias(name) for name, series in zip(spec.names, means, strict=True)]
-    return rows.with_columns(named).filter(boolean_series(chosen))
-
-
-def _compacted(rows: pl.DataFrame) -> pl.DataFrame:
-    """Copy a few rows, whose text would keep that of their whole batches in memory."""
-
-    def copied(column: pl.Series) -> pl.Series:
-        dtype = column.dtype
-        if dtype in (pl.String, pl.Binary) or dtype.is_nested():
-            return pl.Series(column.name, column.to_arrow()).cast(dtype)
-        return column.rechunk()
-
-    return _frame_of(map(copied, rows))
-
-
-def _frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """Given a list, Polars would rename a column whose name is empty."""
-    return pl.DataFrame({column.name: column for column in columns})
+def _kind(dtype: pl.DataType) -> object:
+    """Group the types that can be compared as times without a guess."""
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return "zoned" if getattr(dtype, "time_zone", None) else "local"
+    if isinstance(dtype, TEXT):
+        return "text"
+    return "integer" if dtype.is_integer() else dtype.base_type()

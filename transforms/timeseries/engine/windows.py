@@ -1,135 +1,83 @@
-"""Windows of rows and of time: how far each reaches, and its sums."""
+"""Windows of rows, of time and of exponential decay, and how far each reaches.
 
-import datetime as dt
-import re
-from collections.abc import Callable
+Each kind gives `first(order, place)`, the first place that any result at or after
+`place` draws on, and `end(order, place)`, the place after the last that any result at
+or before it does.
+"""
+
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Checks
-from tidyverbs.core.dates import DAY, NANOSECONDS
+from tidyverbs.core.dates import DAY
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.ordering import Order
 from tidyverbs.timeseries.engine import clocks
-from tidyverbs.timeseries.kernels import sliding
+from tidyverbs.timeseries.engine.durations import Duration
+from tidyverbs.timeseries.kernels.bounds import LAST_DAYS, month_end_bounds, time_bounds
+from tidyverbs.timeseries.kernels.sliding import Bounds
 
-_MONTHS = {"y": 12, "q": 3, "mo": 1}
-_TERM = "([0-9]{1,19})(ns|us|ms|mo|[smhdwqy])"
-_MAX_YEARS = 500
-
-
-class Summer(NamedTuple):
-    """What a window can do once it has been laid over some ordered rows."""
-
-    sums: Callable[[Floats], Floats]
-    sizes: Callable[[], Floats]
-    """Count the rows in each window."""
-    weighted_sums: Callable[[Floats], Floats] | None = None
+_HALF_LIVES = 80
+"""After so many, a weight is far below the last bit of a Float64."""
 
 
 @dataclass(frozen=True)
 class RowWindow:
-    """A row, with `back` rows before it and `ahead` after it."""
+    """The rows from `back` before a row to `ahead` after it, which may be -1."""
 
     label: str
     min_samples: int
     back: int
     ahead: int
-    weights: Floats | None
+    weights: Floats | None = None
+    span = None
 
     @property
     def size(self) -> int:
         """The number of rows in a full window."""
         return self.back + 1 + self.ahead
 
+    @property
+    def closed_left(self) -> bool:
+        """Whether it stops short of its own row."""
+        return self.ahead < 0
+
+    def on(self, time_dtype: pl.DataType) -> Self:
+        """Stay as it is, since rows need no times."""
+        return self
+
     def first(self, order: Order, place: int) -> int:
-        """Find the first place in any window at or after `place`."""
+        """Reach back from `place`."""
         return max(order.series_at(place)[0], place - self.back)
 
     def end(self, order: Order, place: int) -> int:
-        """Find the place after the last in the window at `place`."""
-        return min(order.series_at(place)[1], place + self.ahead + 1)
-
-    def over(self, order: Order) -> Summer:
-        """Lay the window over some rows."""
-        starts, weights = order.starts, self.weights
-
-        def plain(values: Floats) -> Floats:
-            totals = np.zeros(len(values))
-            sliding.row_sums(values, starts, self.back, self.ahead, totals)
-            return totals
-
-        def sizes() -> Floats:
-            counts = np.full(starts[-1], float(self.size))
-            sliding.row_counts(starts, self.back, self.ahead, counts)
-            return counts
-
-        if weights is None:
-            return Summer(plain, sizes)
-
-        def weighted(values: Floats) -> Floats:
-            totals = np.zeros(len(values))
-            sliding.weighted_sums(values, starts, self.back, weights, totals)
-            return totals
-
-        return Summer(plain, sizes, weighted)
+        """Reach ahead from `place`."""
+        return min(order.series_at(place)[1], place + max(self.ahead, 0) + 1)
 
 
 @dataclass(frozen=True)
 class TimeWindow:
-    """The times after a row's own less a duration, up to its own or as far ahead."""
+    """The times from `span` before a row's own up to it, or up to `ahead` after it."""
 
     label: str
     min_samples: int
-    months: int = 0
-    days: int = 0
-    rest: int = 0
-    """Nanoseconds, or for a window such as "3i" the integer itself."""
-    ahead: int | None = None
-    """If it is centred, what it has in place of `rest` on the later side."""
+    span: Duration
+    ahead: Duration | None = None
+    closed_left: bool = False
     time_dtype: pl.DataType = pl.Int64()  # noqa: RUF009
     """The type whose physical values the times are."""
 
-    @classmethod
-    def parse(cls, check: Checks, window: str | dt.timedelta, min_samples: int) -> Self:
-        """Read a duration in Polars' notation."""
-        text = _notation(check, window) if isinstance(window, dt.timedelta) else window
-        if re.fullmatch("0*[1-9][0-9]{0,17}i", text):
-            return cls(text, min_samples, rest=int(text[:-1]))
-        terms = [(int(count), unit) for count, unit in re.findall(_TERM, text)]
-        if not re.fullmatch(f"({_TERM})+", text) or not any(n for n, _ in terms):
-            raise check.error(
-                '`window` must be a row count or a duration above 0, such as "30d", '
-                f'"1h30m" or "3mo", not "{text}".'
-            )
-        months = sum(n * _MONTHS.get(unit, 0) for n, unit in terms)
-        days = sum(n * NANOSECONDS[u] // DAY for n, u in terms if u in ("w", "d"))
-        rest = sum(n * NANOSECONDS.get(u, 0) for n, u in terms) - days * DAY
-        if months / 12 + (days + rest / DAY) / 365.25 > _MAX_YEARS:
-            raise check.error(
-                f'`window` can be {_MAX_YEARS} years at most, not "{text}".'
-            )
-        return cls(text, min_samples, months, days, rest)
-
-    @property
-    def counts_integers(self) -> bool:
-        """Whether it is a window such as "3i", which an integer column orders."""
-        return self.label.endswith("i")
-
-    def centred(self, check: Checks) -> Self:
+    def centred(self) -> Self:
         """Put half of the duration on either side of each time."""
-        if self.months % 2:
-            raise check.error(
-                f'`center` cannot halve "{self.label}", an odd number of months. '
-                'Give the `window` in days, such as "91d" for "3mo".'
-            )
-        rest = self.rest + self.days % 2 * DAY
-        months, days, ahead = self.months // 2, self.days // 2, rest // 2
-        return replace(self, months=months, days=days, rest=rest - ahead, ahead=ahead)
+        span = self.span
+        rest = span.rest + span.days % 2 * DAY
+        ahead = span._replace(
+            months=span.months // 2, days=span.days // 2, rest=rest // 2
+        )
+        return replace(self, span=ahead._replace(rest=rest - ahead.rest), ahead=ahead)
 
     def on(self, time_dtype: pl.DataType) -> Self:
         """Set the type of the times."""
@@ -137,19 +85,23 @@ class TimeWindow:
 
     def opens(self, times: Ints) -> Ints:
         """Give the earliest time in the window at each of `times`."""
-        if not self._follows_calendar:
-            return self._earlier(times, self.days * DAY + self.rest)
-        shifted = clocks.shifted(times, self.time_dtype, -self.months, -self.days)
-        return readonly(np.minimum(self._earlier(shifted, self.rest), times))
+        span, start, length = self.span, times, self.span.nanoseconds
+        if self._follows_calendar:
+            start = clocks.shifted(times, self.time_dtype, -span.months, -span.days)
+            length = span.rest
+        ticks = (length - (not self.closed_left)) // self._tick
+        if ticks < 0:
+            return readonly(np.minimum(clocks.plus(start, 1), times))
+        return clocks.minus(start, ticks)
 
     def closes(self, times: Ints) -> Ints:
         """Give the latest time in the window at each of `times`."""
-        if self.ahead is None:
-            return times
+        if (ahead := self.ahead) is None:
+            return clocks.minus(times, 1) if self.closed_left else times
         if not self._follows_calendar:
-            return self._later(times, self.days * DAY + self.ahead)
-        shifted = clocks.shifted(times, self.time_dtype, self.months, self.days)
-        return self._later(shifted, self.ahead)
+            return clocks.plus(times, ahead.nanoseconds // self._tick)
+        start = clocks.shifted(times, self.time_dtype, ahead.months, ahead.days)
+        return clocks.plus(start, ahead.rest // self._tick)
 
     def horizon(self, times: Ints) -> Ints:
         """Give the earliest time in any window that ends at or after each of `times`.
@@ -157,84 +109,93 @@ class TimeWindow:
         A later window can open earlier, when a shorter month or a change of clocks
         comes into it. The window that ends a day later shows by how much.
         """
-        if not self._follows_calendar or self.time_dtype == pl.Date:
-            return self.opens(times)
-        tomorrow = np.maximum(times + DAY // self._tick, times)
-        day_earlier = self._earlier(self.opens(tomorrow), DAY) - 1
-        return np.minimum(self.opens(times), day_earlier)
+        opens, day = self.opens(times), DAY // self._tick
+        if self._follows_calendar and self.time_dtype != pl.Date:
+            tomorrows = self.opens(clocks.plus(times, day))
+            opens = np.minimum(opens, clocks.minus(tomorrows, day))
+        if self._whole_months and self.closed_left:  # it takes in a month's end
+            opens = clocks.minus(opens, LAST_DAYS * day)
+        return opens
 
     def first(self, order: Order, place: int) -> int:
-        """Find the first place in any window at or after `place`."""
+        """Reach back from `place`."""
         start = order.series_at(place)[0]
         horizon = self.horizon(order.times[place : place + 1])[0]
         return start + int(order.times[start:place].searchsorted(horizon))
 
     def end(self, order: Order, place: int) -> int:
-        """Find a place after the last in any window at or before `place`."""
+        """Reach ahead from `place`."""
         later = order.times[place : order.series_at(place)[1]]
-        close = self.closes(later[:1])
+        close = later[:1] if self.ahead is None else self.closes(later[:1])
         if self.ahead is not None and self._follows_calendar:
             # An earlier window can close later, and one on month ends runs to the 31st.
-            close = self._later(close, 12 * DAY)
+            close = clocks.plus(close, 2 * LAST_DAYS * DAY // self._tick)
         return place + int(later.searchsorted(close[0], "right"))
 
-    def over(self, order: Order) -> Summer:
-        """Lay the window over some rows."""
-        count = len(order.times)
-        lefts, rights = np.empty(count, np.int64), np.empty(count, np.int64)
-        times, starts = order.times, order.starts
-        distinct, spread = times, frozen
+    def bounds(self, order: Order) -> Bounds:
+        """Find each place's window."""
+        times, starts, groups = order.times, order.starts, None
         if self._follows_calendar and len(starts) > 3:  # a panel repeats its dates
             groups = group_ids([pl.Series(times)])
-            distinct = times[groups.firsts]
+        distinct = times if groups is None else times[groups.firsts]
 
-            def spread(values: Ints) -> Ints:
-                return readonly(values.take(groups.ids))
+        def spread(values: Ints) -> Ints:
+            return readonly(values if groups is None else values.take(groups.ids))
 
         opens = spread(self.opens(distinct))
-        closes = times if self.ahead is None else spread(self.closes(distinct))
-        sliding.time_bounds(times, opens, closes, starts, lefts, rights)
-        if self.months and not self.days and not self.rest:
+        closes = self.closes(times) if not self.ahead else spread(self.closes(distinct))
+        bounds = Bounds(np.empty_like(times), np.empty_like(times))
+        time_bounds(times, opens, closes, starts, bounds)
+        if self._whole_months:
             months, days_left = map(spread, clocks.months_of(distinct, self.time_dtype))
-            ahead = 0 if self.ahead is None else self.months
-            sliding.month_end_bounds(
-                months, days_left, starts, self.months - 1, ahead, lefts, rights
-            )
+            back = self.span.months - (not self.closed_left)
+            ahead = self.ahead.months if self.ahead else 0
+            month_end_bounds(months, days_left, starts, back, ahead, bounds)
+        return bounds
 
-        def plain(values: Floats) -> Floats:
-            totals = np.empty(count)
-            sliding.bounded_sums(values, lefts, rights, np.empty(count + 1), totals)
-            return totals
-
-        return Summer(plain, lambda: np.subtract(rights, lefts, dtype=np.float64))
+    @property
+    def _whole_months(self) -> bool:
+        return self.span.months > 0 and not self.span.nanoseconds
 
     @property
     def _follows_calendar(self) -> bool:
         """Months differ in length, and so do days where clocks change."""
         zoned = getattr(self.time_dtype, "time_zone", None) not in (None, "UTC")
-        return bool(self.months or (self.days and zoned))
+        return bool(self.span.months or (self.span.days and zoned))
 
     @property
     def _tick(self) -> int:
         return clocks.tick(self.time_dtype)
 
-    def _later(self, times: Ints, nanoseconds: int) -> Ints:
-        """Give the last tick up to each time plus a span, stopping at the latest."""
-        return clocks.plus(times, nanoseconds // self._tick)
 
-    def _earlier(self, times: Ints, nanoseconds: int) -> Ints:
-        """Give the first tick after each time less a span, stopping at the earliest."""
-        ticks = -(-nanoseconds // self._tick) - 1
-        return clocks.plus(times, 1) if ticks < 0 else clocks.minus(times, ticks)
+@dataclass(frozen=True)
+class HalfLife:
+    """All the earlier rows, with weights that halve every `length` rows or ticks."""
+
+    label: str
+    min_samples: int
+    length: float
+    span: Duration | None = None
+    closed_left: bool = False
+
+    def on(self, time_dtype: pl.DataType) -> Self:
+        """Count a duration in the ticks of this type."""
+        if self.span is None:
+            return self
+        return replace(self, length=self.span.nanoseconds / clocks.tick(time_dtype))
+
+    def first(self, order: Order, place: int) -> int:
+        """Reach back from `place`, as far as the weights usually matter."""
+        start = order.series_at(place)[0]
+        reach = int(min(_HALF_LIVES * self.length, 2.0**63))
+        if self.span is not None:
+            since = clocks.minus(order.times[place : place + 1], reach)[0]
+            reach = place - start - int(order.times[start:place].searchsorted(since))
+        return max(start, place - reach - self.min_samples - 1)
+
+    def end(self, order: Order, place: int) -> int:
+        """Reach no further than `place`."""
+        return place + 1
 
 
-Window: TypeAlias = RowWindow | TimeWindow
-
-
-def _notation(check: Checks, span: dt.timedelta) -> str:
-    if span <= dt.timedelta(0):
-        raise check.error(f"`window` must be above 0, not {span!r}.")
-    minutes, seconds = divmod(span.seconds, 60)
-    terms = {"d": span.days, "h": minutes // 60, "m": minutes % 60, "s": seconds}
-    terms["us"] = span.microseconds
-    return "".join(f"{count}{unit}" for unit, count in terms.items() if count)
+Window: TypeAlias = RowWindow | TimeWindow | HalfLife

@@ -1,227 +1,124 @@
-"""Van Herk's sliding sums, and two stacks for time windows: nothing is subtracted.
+"""Sliding-window aggregation by van Herk's method and by two stacks.
 
 A running sum adds the value that enters a window and subtracts the one that leaves, so
-it keeps the rounding errors of all that it has seen. Here a window is split at a pivot
-into a tail, summed backwards from the pivot, and a head, summed forwards from it.
-Windows that straddle one pivot share those partial sums: each costs two additions, and
-holds its own values only.
+it keeps the rounding errors of all that it has seen. Here a window is split at a pivot,
+one of its own rows, into a tail, folded backwards from the pivot, and a head, folded
+forwards. Windows that hold one pivot share those partial results, so each costs three
+merges whatever its length, and is made of its own values only.
 
-Series s is `values[starts[s]:starts[s + 1]]`. Indices in hot loops are unsigned, which
-spares numba's test for a negative one.
+Both methods take a statistic from `folds`, and return whether every result is finite.
+Indices in hot loops are unsigned, which spares numba's test for a negative one.
 """
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tidyverbs.core.kernels import simd
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, kernel
-from tidyverbs.core.kernels.pointers import prefetch
+from tidyverbs.core.kernels.intrinsics import static_dispatch
+from tidyverbs.core.kernels.jit import inlined
 
-_TILE = 1024
-_AHEAD = 256
-_HUGE = 2.0**960
-_LAST_DAYS = 7
+LANES = 4
+_load, _as_vectors = simd.strided_loader(LANES), simd.viewer(LANES)
 
-
-@kernel
-def may_overflow(values: Floats) -> bool:
-    """Find whether any value is so large that a sum of many could be infinite."""
-    huge = False
-    for place in range(len(values)):
-        huge |= abs(values[place]) > _HUGE
-    return huge
+Number: TypeAlias = Any
+"""A float, or a vector of them from as many windows."""
+State: TypeAlias = Any
+"""A tuple of numbers that stands for some rows, or a row of `tails` that holds one."""
+Step: TypeAlias = Callable[..., Any]
 
 
-@kernel
-def row_sums(values: Floats, starts: Ints, back: int, ahead: int, sums: Floats) -> None:
-    """Add to `sums` each value, the `back` before it and the `ahead` after it."""
-    for series in range(len(starts) - 1):
-        start, stop = starts[series], starts[series + 1]
-        before, after = min(back, stop - start - 1), min(ahead, stop - start - 1)
-        size = before + after + 1
-        for first in range(start, stop, size):
-            pivot, last = first + after, first + size - 1
-            head = tail = 0.0
-            if first > start and pivot + size <= stop:
-                for k in range(size):
-                    head += values[np.uint64(pivot + k)]
-                    sums[np.uint64(first + k)] += head
-                    sums[np.uint64(last - k)] += tail
-                    tail += values[np.uint64(pivot - 1 - k)]
-                continue
-            # The same, where windows reach past an end of the series.
-            for k in range(size):
-                if pivot + k < stop:
-                    head += values[np.uint64(pivot + k)]
-                if first + k < stop:
-                    sums[np.uint64(first + k)] += head
-                if last - k < stop:
-                    sums[np.uint64(last - k)] += tail
-                if start <= pivot - 1 - k < stop:
-                    tail += values[np.uint64(pivot - 1 - k)]
+class Operands(NamedTuple):
+    """The arrays of one pass. A statistic ignores those that it does not need."""
+
+    x: Floats
+    y: Floats
+    own: Floats
+    """The `x` of the row that each result is for."""
+    out: Floats
+    tails: Floats
+    """Working space: a state for each row of the longest window."""
 
 
-@kernel
-def full_means(values: Floats, size: int, means: Floats) -> bool:
-    """Write the mean of `values[i:i + size]` to `means[i]`, and say if all are finite.
+class Full(NamedTuple):
+    """The windows `x[i:i + size]`, one for each `out[i]`."""
 
-    This is the commonest case, so it takes one pass: while the heads of some windows
-    are summed, the tails of the next are left in `means`. Sums are divided a tile at
-    a time, which vectorises.
-    """
-    count, divided, finite = np.uint64(len(means)), 0, True
-    for first in range(-size, len(means), size):
-        head, tail, last = 0.0, 0.0, first + 2 * size - 1
-        if first >= 0 and last < len(means):
-            # The processor cannot foresee reads that keep changing direction.
-            for ahead in range(last + _AHEAD, last + _AHEAD + min(size, _AHEAD), 8):
-                prefetch(values.ctypes.data + 8 * ahead)
-                prefetch(means.ctypes.data + 8 * ahead)
-            for k in range(size):
-                head += values[np.uint64(first + k + size - 1)]
-                means[np.uint64(first + k)] += head
-                means[np.uint64(last - k)] = tail
-                tail += values[np.uint64(last - k - 1)]
-        else:  # the same, at either end
-            for k in range(size):
-                if np.uint64(first + k) < count:
-                    head += values[np.uint64(first + k + size - 1)]
-                    means[np.uint64(first + k)] += head
-                if np.uint64(last - k) < count:
-                    means[np.uint64(last - k)] = tail
-                if np.uint64(last - k - 1) < np.uint64(len(values)):
-                    tail += values[np.uint64(last - k - 1)]
-        done = min(first + size, len(means))
-        if done - divided >= _TILE // 4 or done == len(means):
-            finite &= _divide(means, divided, done, float(size))
-            divided = done
-    return finite
+    size: int
+
+
+class Bounds(NamedTuple):
+    """The windows `x[lefts[i]:rights[i]]`, quickest if neither bound often falls."""
+
+    lefts: Ints
+    rights: Ints
 
 
 @inlined
-def _divide(sums: Floats, start: int, stop: int, divisor: float) -> bool:
-    finite = True
-    for place in range(np.uint64(start), np.uint64(stop)):
-        finite &= abs(sums[place]) < np.inf
-        sums[place] /= divisor
-    return finite
+def _van_herk(
+    term: Step, merge: Step, finish: Step, empty: State, data: Operands, full: Full
+) -> bool:
+    """Fold a stretch of the windows in each lane of a vector, `size` to a pivot."""
+    x, y, size, tails = data.x, data.y, full.size, _as_vectors(data.tails)
+    step = len(data.out) // LANES
+    length = len(data.out) - (LANES - 1) * step
+    probe = 0.0
+    for first in range(0, length, size):
+        pivot, count = first + size - 1, min(size, length - first)
+        x0, y0 = _load(x, pivot, step), _load(y, pivot, step)
+        head = tail = term(x0, y0, x0, y0)
+        _save(tails, count - 1, empty)
+        for k in range(size - 2, -1, -1):
+            new = term(_load(x, first + k, step), _load(y, first + k, step), x0, y0)
+            tail = new if k == size - 2 else merge(tail, new)
+            _save(tails, min(k, count - 1), tail)
+        for k in range(count):
+            new = term(_load(x, pivot + k, step), _load(y, pivot + k, step), x0, y0)
+            head = new if k == 0 else merge(head, new)
+            own = _load(data.own, first + k, step)
+            result = finish(merge(tails[np.uint64(k)], head), float(size), x0, own)
+            simd.store_strided(data.out, first + k, step, result)
+            probe += result * 0.0
+    return bool(simd.reduce_sum(probe) == 0)
 
 
 @inlined
-def _add_shifted(
-    values: Floats, shift: int, weight: float, start: int, stop: int, sums: Floats
-) -> None:
-    if weight != 0:  # times NaN or infinity, it would not be 0
-        for place in range(start, stop):
-            sums[np.uint64(place)] += weight * values[np.uint64(place + shift)]
-
-
-@kernel
-def row_counts(starts: Ints, back: int, ahead: int, counts: Floats) -> None:
-    """Take from `counts` the rows that windows lack at the ends of their series."""
-    for series in range(len(starts) - 1):
-        start, stop = starts[series], starts[series + 1]
-        for place in range(start, min(start + back, stop)):
-            counts[place] -= back - (place - start)
-        for place in range(max(stop - ahead, start), stop):
-            counts[place] -= ahead - (stop - 1 - place)
-
-
-@kernel
-def weighted_sums(
-    values: Floats, starts: Ints, back: int, weights: Floats, sums: Floats
-) -> None:
-    """Add to `sums` the weighted values that begin `back` places before each."""
-    for series in range(len(starts) - 1):
-        start, stop = starts[series], starts[series + 1]
-        for first in range(start, stop, _TILE):
-            end = min(first + _TILE, stop)
-            lowest = max(-back, start - end + 1)
-            for shift in range(lowest, min(len(weights) - back, stop - first)):
-                low, high = max(first, start - shift), min(end, stop - shift)
-                _add_shifted(values, shift, weights[shift + back], low, high, sums)
-
-
-@kernel
-def time_bounds(
-    times: Ints, opens: Ints, closes: Ints, starts: Ints, lefts: Ints, rights: Ints
-) -> None:
-    """Find the places, `left` up to `right`, with times from `opens` to `closes`."""
-    for series in range(len(starts) - 1):
-        start, stop = starts[series], starts[series + 1]
-        left = right = start
-        for place in range(start, stop):
-            since, until = opens[np.uint64(place)], closes[np.uint64(place)]
-            while right < stop and times[np.uint64(right)] <= until:
-                right += 1
-            while left < place and times[np.uint64(left)] < since:
-                left += 1
-            # A month before 31 March at 01:00 is earlier than before 30 March at 23:00.
-            while left > start and times[np.uint64(left - 1)] >= since:
-                left -= 1
-            while times[np.uint64(right - 1)] > until:
-                right -= 1
-            lefts[np.uint64(place)], rights[np.uint64(place)] = left, right
-
-
-@kernel
-def month_end_bounds(
-    months: Ints,
-    days_left: Ints,
-    starts: Ints,
-    back: int,
-    ahead: int,
-    lefts: Ints,
-    rights: Ints,
-) -> None:
-    """Make each window of month-end rows hold whole calendar months.
-
-    Month-end rows have at most one date a month, each in its last seven days. Their
-    window becomes the row's own month, with `back` months before and `ahead` after.
-    """
-    for series in range(len(starts) - 1):
-        start, stop = starts[series], starts[series + 1]
-        left = right = start
-        run = scanned = start  # the rows from `run` up to `scanned` are month ends
-        for place in range(start, stop):
-            if days_left[place] >= _LAST_DAYS:
-                continue
-            while months[left] < months[place] - back or days_left[left] >= _LAST_DAYS:
-                left += 1
-            right = max(right, place + 1)
-            while ahead and right < stop and months[right] <= months[place] + ahead:
-                right += 1
-            while scanned < right:
-                if days_left[scanned] >= _LAST_DAYS:
-                    run = scanned + 1
-                elif scanned > run and months[scanned] == months[scanned - 1]:
-                    run = (
-                        run if days_left[scanned] == days_left[scanned - 1] else scanned
-                    )
-                scanned += 1
-            if run <= min(left, lefts[place]):
-                lefts[place], rights[place] = left, max(right, rights[place])
-
-
-@kernel
-def bounded_sums(
-    values: Floats, lefts: Ints, rights: Ints, tails: Floats, sums: Floats
-) -> None:
-    """Write to `sums` those of `values[left:right]`, quickly if `rights` seldom falls.
-
-    `tails` is working space, one longer than `values`.
-    """
+def _two_stacks(
+    term: Step, merge: Step, finish: Step, empty: State, data: Operands, bounds: Bounds
+) -> bool:
+    """Take a window's last row as the pivot, and keep it while windows hold it."""
+    x, y, tails = data.x, data.y, data.tails
     low = pivot = high = -1  # tails are known from `low` on, and the head up to `high`
-    head = tail = 0.0
-    for place in range(len(sums)):
-        left, right = lefts[place], rights[place]
+    head = tail = empty
+    x0 = y0 = probe = 0.0
+    for place in range(len(data.out)):
+        left, right = bounds.lefts[place], bounds.rights[place]
+        if left == right:
+            data.out[place] = 0.0
+            continue
         if left > pivot or right < high:
-            low = pivot = high = right
-            head = tail = tails[np.uint64(pivot)] = 0.0
+            low = pivot = high = right - 1
+            x0, y0 = x[np.uint64(pivot)], y[np.uint64(pivot)]
+            head = tail = empty
+            _save(tails, pivot - low, tail)
         while low > left:
             low -= 1
-            tail += values[np.uint64(low)]
-            tails[np.uint64(low)] = tail
+            tail = merge(tail, term(x[np.uint64(low)], y[np.uint64(low)], x0, y0))
+            _save(tails, pivot - low, tail)
         while high < right:
-            head += values[np.uint64(high)]
+            head = merge(head, term(x[np.uint64(high)], y[np.uint64(high)], x0, y0))
             high += 1
-        sums[place] = tails[np.uint64(left)] + head
+        whole = merge(tails[np.uint64(pivot - left)], head)
+        data.out[place] = finish(whole, float(right - left), x0, data.own[place])
+        probe += data.out[place] * 0.0
+    return probe == 0
+
+
+@inlined
+def _save(tails: Floats, row: int, state: State) -> None:
+    for field in range(len(state)):
+        tails[np.uint64(row), field] = state[field]
+
+
+method_for = static_dispatch({Full: _van_herk, Bounds: _two_stacks})
