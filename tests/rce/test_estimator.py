@@ -20,7 +20,12 @@ QUERIES = [[0.5], [2.5], [50]]
 
 
 @parametrize_with_checks(
-    [tv.RCEClassifier(), tv.RCEClassifier(prune=True, rule="exclusive", lambda_max=5)]
+    [
+        tv.RCEClassifier(),
+        tv.RCEClassifier(prune=True, rule="exclusive", lambda_max=5),
+        tv.RCEClassifier(rule="soft", enemies=2, scale=True, lambda_max=50),
+        tv.RCEClassifierCV(),
+    ]
 )
 def test_it_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)
@@ -58,9 +63,42 @@ def test_the_rule_decides_only_what_is_rejected():
 def test_probabilities_sum_to_one_and_back_the_prediction_even_far_away():
     model, queries = tv.RCEClassifier(lambda_max=10).fit(X, Y), [[0.5], [2.4], [50]]
     proba = model.predict_proba(queries)
-    np.testing.assert_allclose(proba, [[0, 1], [7 / 15, 8 / 15], [2 / 3, 1 / 3]])
+    np.testing.assert_allclose(
+        proba, [[1 / 6, 5 / 6], [0.5, 0.5], [0.5, 0.5]], atol=1e-5
+    )
     assert model.predict(queries).tolist() == ["ok", "ok", "bad"]
     assert roc_auc_score(["ok", "ok", "bad"], proba[:, 1]) == 1
+
+
+@pytest.mark.parametrize("rule", ["vote", "exclusive", "soft"])
+def test_confidence_grows_with_the_hits_and_is_nil_without_any(rule):
+    X, y = [[0]] * 200 + [[10], [20]], ["many"] * 200 + ["one", "other"]
+    model, queries = tv.RCEClassifier(rule=rule).fit(X, y), [[0], [10], [1e6]]
+    many, one, none = model.predict_proba(queries).max(axis=1)
+    assert many > 0.99 > one > 0.5
+    assert none == pytest.approx(1 / 3, abs=1e-4)
+    scores = model.decision_function(queries)
+    assert scores.argmax(axis=1).tolist() == [0, 1, 2]
+    assert (scores > 0).sum(axis=1).tolist() == [1, 1, 1]
+    assert scores[0, 0] > scores[1, 1] > 1e-4 > scores[2, 2]
+
+
+def test_the_decision_function_is_the_verbs_margin_with_a_sign():
+    model = tv.RCEClassifier(rule="soft").fit(X, Y)
+    rows = pl.DataFrame({"x0": [0.5, 4.2]}).pipe(
+        tv.rce_classify, model.prototypes_, rule="soft"
+    )
+    expected = rows["rce_margin"].to_numpy() * [1, -1]
+    np.testing.assert_allclose(
+        model.decision_function([[0.5], [4.2]]), expected, atol=1e-5
+    )
+
+
+def test_a_class_that_was_never_seen_scores_lowest():
+    X, y = load_iris(return_X_y=True)
+    known, rows = (y > 0) & (np.arange(150) % 2 == 0), np.arange(150) % 2 == 1
+    model = tv.RCEClassifier(lambda_max="auto", scale=True).fit(X[known], y[known])
+    assert roc_auc_score(y[rows] > 0, model.score_samples(X[rows])) > 0.98
 
 
 def test_a_lone_class_is_certain():

@@ -1,56 +1,14 @@
-"""The tree and the screen against every distance, worked out the slow way."""
+"""The BVH and the Float32 filter against every distance, worked out the slow way."""
 
 import pickle
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 import pytest
 
 import tidyverbs as tv
+from tests.rce.slow import SHAPES, distances, hits, learn, radii_to, sample, soft_hits
 from tidyverbs.rce.engine.index import PrototypeIndex
-
-SHAPES = {
-    "normal": lambda x, rng: x,
-    "lattice": lambda x, rng: np.round(x * 2),
-    "tenths": lambda x, rng: np.round(x * 3) / 10,
-    "far off": lambda x, rng: x + 1e9,
-    "two far clusters": lambda x, rng: x + 1e8 * (rng.random((len(x), 1)) < 0.5),
-    "outliers": lambda x, rng: x * np.where(rng.random(x.shape) < 0.01, 1e40, 1),
-    "fill values": lambda x, rng: np.where(rng.random(x.shape) < 0.2, 1e20, x),
-    "one far axis": lambda x, rng: (
-        x + 3e6 * np.eye(x.shape[1])[-1] * (x[:, :1] % 1 < 0.4)
-    ),
-    "all magnitudes": lambda x, rng: x * 10 ** rng.uniform(-30, 30, (len(x), 1)),
-    "unlike units": lambda x, rng: x * 1e4 ** (np.arange(x.shape[1]) % 3),
-    "sorted": lambda x, rng: np.sort(x, axis=0),
-    "constant": lambda x, rng: x * 0 + 7,
-}
-
-
-def sample(rows, axes, classes, shape="normal", seed=0):
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(classes, size=rows)
-    points = rng.normal(size=(rows, axes))
-    points[:, 0] += 2 * labels
-    return SHAPES[shape](points, rng), labels
-
-
-def distances(a, b):
-    total = np.zeros((len(a), len(b)))
-    for x, y in zip(a.T, b.T, strict=True):
-        total += np.subtract.outer(x, y) ** 2
-    return np.sqrt(total)
-
-
-def learn(points, labels, **options):
-    train = pl.DataFrame(points, orient="row").with_columns(y=labels)
-    return train.pipe(tv.with_lambda_radii, cs.all(), label="y", **options)
-
-
-def hits(points, prototypes):
-    result = pl.DataFrame(points, orient="row").pipe(tv.rce_classify, prototypes)
-    return result.select(cs.starts_with("hits_")).to_numpy()
 
 
 def on_boundaries(centres, radii):
@@ -94,6 +52,26 @@ def test_undecided_rows_go_to_the_nearest_footprint_among_the_leaders(shape, axe
     expected = np.where(leaders, nearest, np.inf).argmin(axis=1)
     np.testing.assert_array_equal(model.predict(queries), expected)
     np.testing.assert_array_equal(model.predict_proba(queries).argmax(axis=1), expected)
+    np.testing.assert_array_equal(model.score_samples(queries), -gaps.min(axis=1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("rows", "axes", "classes", "k"), [(1100, 2, 2, 7), (300, 15, 3, 40)]
+)
+def test_kth_enemies_and_soft_hits_match_brute_force(shape, rows, axes, classes, k):
+    points, labels = sample(rows, axes, classes, shape)
+    radii, prototypes = radii_to(points, labels, k), learn(points, labels, enemies=k)
+    np.testing.assert_array_equal(prototypes["lambda"], radii)
+
+    queries = np.vstack([points[:99], sample(200, axes, classes, shape, seed=1)[0]])
+    found = hits(queries, prototypes, rule="soft")
+    expected = soft_hits(queries, points, labels, radii)
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
+    assert not found[expected == 0].any()
+    np.testing.assert_array_equal(
+        hits(queries[7:8], prototypes, rule="soft"), found[7:8]
+    )
 
 
 def test_no_training_row_lies_in_a_footprint_of_another_class():
@@ -112,6 +90,12 @@ def test_rows_repeated_many_times_get_the_radii_of_the_distinct_ones():
     assert learn(points[copies], labels[copies])["lambda"].equals(expected)
 
 
+def test_each_copy_of_a_row_counts_as_an_enemy():
+    points, labels = sample(4100, 1, 2, "lattice")
+    expected = radii_to(points, labels, 50)
+    np.testing.assert_array_equal(learn(points, labels, enemies=50)["lambda"], expected)
+
+
 @pytest.mark.parametrize(
     ("shift", "unit"), [(1e9, 1), (0, 2.0**-700), (0, 2.0**700)], ids=str
 )
@@ -123,6 +107,10 @@ def test_results_do_not_move_with_the_origin_or_the_unit(shift, unit):
     np.testing.assert_array_equal(moved["lambda"].to_numpy() / unit, plain["lambda"])
     np.testing.assert_array_equal(
         hits(queries * unit + shift, moved), hits(queries, plain)
+    )
+    np.testing.assert_allclose(
+        hits(queries * unit + shift, moved, rule="soft"),
+        hits(queries, plain, rule="soft"),
     )
 
 

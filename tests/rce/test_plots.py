@@ -75,3 +75,45 @@ def test_a_scenes_titles_show_no_escapes():
     prototypes = train.pipe(tv.with_lambda_radii, train.columns[:3], label="kind")
     scene = prototypes.pipe(tv.plot_footprints).layout.scene
     assert (scene.xaxis.title.text, scene.yaxis.title.text) == ("fat %", "R&D")
+
+
+def test_a_scaled_footprint_is_an_ellipse_in_the_features_own_units():
+    train = pl.DataFrame({"x": [0, 6], "y": [0, 800], "kind": ["a", "b"]})
+    prototypes = train.pipe(tv.with_lambda_radii, ["x", "y"], label="kind", scale=True)
+    outline = prototypes.pipe(tv.plot_footprints).data[0]
+    lengths = np.hypot(outline.x / 3, outline.y / 400)[:-1]
+    np.testing.assert_allclose(lengths, 8**0.5, rtol=1e-5)
+
+
+def test_the_faintest_soft_hit_is_still_drawn():
+    rows = TRAIN.pipe(tv.feature_grid, AXES[:2], points=9, bounds=(-4, 8))
+    rows = rows.pipe(tv.rce_classify, learn(2), rule="soft")
+    image = rows.pipe(tv.plot_regions, AXES[:2]).data[1]
+    np.testing.assert_array_equal(
+        image.z.ravel() > 0, rows["rce_class"].eq_missing("b")
+    )
+
+
+def test_ten_classes_get_ten_colours():
+    train = pl.DataFrame({"x": range(10), "kind": range(10)})
+    dots = learn(1, train).pipe(tv.plot_footprints).data[1::2]
+    assert len({trace.marker.color for trace in dots}) == 10
+
+
+def test_error_is_drawn_against_coverage_from_the_largest_margin_down(make_frame):
+    rows = make_frame(
+        y=["a", "a", "b", "b", "b", None],
+        rce_class=["b", "a", "b", "b", None, "a"],
+        rce_margin=[0.5, 0.9, 0.5, 0.2, 0.1, 0.7],
+    )
+    curve, end = rows.pipe(tv.plot_coverage, truth="y").data
+    np.testing.assert_allclose([curve.x, curve.y], [[0.2, 0.6, 0.8], [0, 1 / 3, 1 / 4]])
+    assert (end.x, end.y) == ([0.8], [0.25])
+    assert not len(
+        rows.filter(rce_margin=0.1).pipe(tv.plot_coverage, truth="y").data[0].x
+    )
+
+
+def test_counted_hits_have_no_margin_to_draw():
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match='rule="soft"'):
+        TRAIN.pipe(tv.rce_classify, learn(2)).pipe(tv.plot_coverage, truth="kind")

@@ -9,6 +9,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from polars.exceptions import ColumnNotFoundError
+from sklearn.preprocessing import StandardScaler
 
 import tidyverbs as tv
 
@@ -101,6 +102,59 @@ def test_a_missing_feature_spoils_only_its_row(hole):
 def test_bad_training_rows_are_refused_by_name(x, y, message):
     with pytest.raises(ValueError, match=f"with_lambda_radii: .*{message}"):
         learn(pl.Series(x, dtype=pl.Float64), y)
+
+
+def test_a_radius_reaches_the_kth_enemy_or_the_cap():
+    assert learn(enemies=2)["lambda"].to_list() == [5, 4, 4, 5]
+    assert learn(enemies=10**9, lambda_max=9)["lambda"].to_list() == [9] * 4
+    with pytest.raises(ValueError, match=r"`enemies` is 3, .*'bad' in only 2 of"):
+        learn(enemies=3)
+
+
+def test_an_automatic_cap_follows_the_distances_between_distinct_neighbours():
+    x, y = [0, 0, 0, 2, 4, 6, 100, 102], ["a"] * 6 + ["b"] * 2
+    assert learn(x, y, lambda_max="auto")["lambda"].to_list() == [2] * 8
+    with pytest.raises(ValueError, match="two different rows"):
+        learn([1] * 4, lambda_max="auto")
+
+
+def test_soft_hits_fade_to_the_edge_of_a_footprint():
+    rows = classify([0.5, 2.5, 9, None], learn(), rule="soft")
+    ok, tie = (7 / 8) ** 2 + (5 / 6) ** 2, (3 / 8) ** 2 + (1 / 2) ** 2
+    assert rows[0] == pytest.approx((0, ok, "ok", "identified", ok / (ok + 0.2)))
+    assert rows[1] == pytest.approx((tie, tie, None, "ambiguous", 0))
+    assert rows[2:] == [(0, 0, None, "unknown", 0), (None, None, None, "missing", None)]
+
+
+def test_a_soft_tie_is_one_whatever_the_order_of_its_sums():
+    x = np.random.default_rng(0).uniform(1, 2, 50)
+    prototypes = learn([*x, *-x], ["a"] * 50 + ["b"] * 50, enemies=9)
+    assert classify([0], prototypes, rule="soft")[0][3:] == ("ambiguous", 0)
+
+
+def test_scaled_prototypes_take_new_rows_in_their_own_units():
+    rows = pl.DataFrame(
+        np.random.default_rng(0).normal(size=(99, 2)) * [1, 1e6], ["a", "b"]
+    )
+    rows = rows.with_columns(c=7, y=pl.col("a") > 0)
+    scaler = StandardScaler().fit(rows[:60].drop("y"))
+    standard = pl.DataFrame(
+        scaler.transform(rows.drop("y")), ["a", "b", "c"]
+    ).with_columns(rows["y"])
+    ours = rows[:60].pipe(tv.with_lambda_radii, cs.numeric(), label="y", scale=True)
+    theirs = standard[:60].pipe(tv.with_lambda_radii, cs.numeric(), label="y")
+    np.testing.assert_allclose(ours["lambda"], theirs["lambda"])
+    result = rows[60:].pipe(tv.rce_classify, ours.select("lambda", "prototype"))
+    assert result[:, 3:].equals(standard[60:].pipe(tv.rce_classify, theirs)[:, 3:])
+    assert tv.prune_prototypes(ours)["y"].equals(tv.prune_prototypes(theirs)["y"])
+
+
+def test_a_huge_value_is_unknown_under_any_scale():
+    prototypes = learn([0.0, 0.001, 0.004, 0.005], scale=True)
+    assert [row[3] for row in classify([1e308, np.inf], prototypes)] == [
+        "unknown",
+        "missing",
+    ]
 
 
 def test_one_class_with_a_cap_finds_novelties():

@@ -5,8 +5,12 @@ import re
 
 import plotly.graph_objects as go
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLORS = (
+    # Okabe and Ito's colours, which stay distinct under colour blindness
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    # Violet, lime and wine, which lie far from those and from GREY
+    *("#7B3FE4", "#B5D916", "#800040"),
+)
 GREY = "#9AA0A6"
 
 

@@ -1,9 +1,12 @@
 from .classify import rce_classify as rce_classify
 from .estimator import RCEClassifier as RCEClassifier
+from .estimator import RCEClassifierCV as RCEClassifierCV
 from .estimator import reject_scorer as reject_scorer
 from .grid import feature_grid as feature_grid
+from .plots import plot_coverage as plot_coverage
 from .plots import plot_footprints as plot_footprints
 from .plots import plot_regions as plot_regions
 from .prune import prune_prototypes as prune_prototypes
 from .radii import with_lambda_radii as with_lambda_radii
 from .scores import rce_scores as rce_scores
+from .tune import tune_prototypes as tune_prototypes

@@ -6,14 +6,15 @@ from tidyverbs.rce.engine.index import PrototypeIndex
 
 
 def rce_classify(
-    frame: Frame, prototypes: AnyFrame, *, rule: str = "vote", prefix: str = ""
+    frame: Frame, prototypes: AnyFrame, *, rule: str | None = None, prefix: str = ""
 ) -> Frame:
     """Count the footprints of each class that a row lies in, and name its class.
 
     Adds `hits_<class>` for each class, `rce_class` and `rce_status`. A hit is
     `distance < lambda`, strictly. `rce_class` has the label's type, and is null unless
-    the status is "identified". The other statuses are "ambiguous", "unknown" (no hit)
-    and "missing" (a feature is null or not finite, and the hits are null).
+    the status is "identified". The other statuses are "ambiguous" (a tie, or too
+    small a margin for tuned prototypes), "unknown" (no hit) and "missing" (a feature is
+    null or not finite, and the hits are null).
 
     A lazy frame streams. The prototypes are read at the call.
 
@@ -22,9 +23,11 @@ def rce_classify(
     frame
         Has the prototypes' features, which are matched by name.
     prototypes
-        The result of `with_lambda_radii`.
+        The result of `with_lambda_radii` or `tune_prototypes`.
     rule
         "vote" takes the class with the most hits; "exclusive", the only class hit.
+        "soft" weighs a hit by `(1 - distance / lambda) ** 2`, and adds `rce_margin`,
+        a confidence from 0 to 1. By default, the prototypes' own rule, or "vote".
     prefix
         Goes before the new columns' names.
 

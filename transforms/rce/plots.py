@@ -1,4 +1,4 @@
-"""Pictures of footprints, and of the regions that they give to each class."""
+"""Pictures of footprints, of each class's region, and of error against coverage."""
 
 from functools import partial
 from typing import Any
@@ -11,15 +11,18 @@ from plotly.colors import hex_to_rgb
 
 from tidyverbs.core.arrays import matrix
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
-from tidyverbs.core.frames import AnyFrame, read
+from tidyverbs.core.frames import AnyFrame, col, collected, read
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.plots import GREY, color, figure, plain, scene_text
 from tidyverbs.rce.engine.index import hits_names
 from tidyverbs.rce.engine.prototypes import read_prototypes
+from tidyverbs.rce.engine.truth import truth_and_answer
 
 MAX_ROWS = 5_000_000
 MAX_FOOTPRINTS = 20_000
 MAX_CLASSES = 100
+MAX_STEPS = 2_000
+_SOFT_SHADES = 100
 
 
 def plot_regions(
@@ -56,8 +59,9 @@ def plot_regions(
     counts = [
         n for n in check.schema if n.startswith(f"{prefix}hits_") and n not in own
     ]
+    margin = [n for n in [f"{prefix}rce_margin"] if n not in own]
     names = check.numeric(
-        "features", features, taken={"rce_classify": [answer, *counts]}
+        "features", features, taken={"rce_classify": [answer, *margin, *counts]}
     )
     if len(names) not in (2, 3):
         raise check.error(f"`features` must be two or three, not {quoted(names)}.")
@@ -78,6 +82,9 @@ def plot_regions(
         hits = data[column].fill_null(0).to_numpy() * won
         # A class that wins no row keeps its colour, so that plots match each other.
         layers.append((classes[code], color(counts.index(column)), hits))
+    if any(hits.dtype.kind == "f" for *_, hits in layers):
+        unit = max(hits.max() for *_, hits in layers) / _SOFT_SHADES or 1
+        layers = [(label, hue, np.ceil(hits / unit)) for label, hue, hits in layers]
     undecided = data[status].cast(pl.String).eq_missing("ambiguous").to_numpy()
     layers.append(("ambiguous", GREY, undecided.astype(np.int32)))
 
@@ -95,10 +102,12 @@ def plot_regions(
 def plot_footprints(prototypes: AnyFrame) -> go.Figure:
     """Draw each prototype and its footprint: a circle, or in three features a sphere.
 
+    The axes are in the features' own units, where a scaled footprint is an ellipse.
+
     Parameters
     ----------
     prototypes
-        The result of `with_lambda_radii`, on one, two or three features.
+        The result of `with_lambda_radii` or `tune_prototypes`, on up to three features.
 
     Examples
     --------
@@ -108,9 +117,8 @@ def plot_footprints(prototypes: AnyFrame) -> go.Figure:
     'x'
     """
     check = FrameChecks("plot_footprints", prototypes, "prototypes")
-    features, classes, centres, radii, codes, _ = read_prototypes(
-        check.verb, prototypes
-    )
+    found = read_prototypes(check.verb, prototypes)
+    features, classes, centres, radii, codes, settings, _ = found
     if len(features) > 3:
         raise check.error(
             f"`prototypes` has {len(features):,} features, and only three can be "
@@ -123,17 +131,80 @@ def plot_footprints(prototypes: AnyFrame) -> go.Figure:
         )
     if len(features) == 1:
         features, centres = [*features, ""], np.pad(centres, [(0, 0), (0, 1)])
-    picture = _canvas(features).update_layout(
-        yaxis_scaleanchor="x", scene_aspectmode="data"
-    )
+    picture, semi_axes = _canvas(features), radii[:, None]
+    if settings.scales is None:
+        picture.update_layout(yaxis_scaleanchor="x", scene_aspectmode="data")
+    else:
+        semi_axes = semi_axes * settings.scales
     outline = _circles if len(features) == 2 else _spheres
     for code, label in enumerate(classes):
         mine, hue = codes == code, color(code)
         legend = {"name": plain(label), "legendgroup": str(code)}
-        shapes = outline(centres[mine], radii[mine], hue)
+        shapes = outline(centres[mine], semi_axes[mine], hue)
         picture.add_trace(shapes.update(legend, hoverinfo="skip", showlegend=False))
         picture.add_trace(_markers(centres[mine], color=hue).update(legend))
     return picture
+
+
+def plot_coverage(
+    classified: AnyFrame, *, truth: Columns, prefix: str = ""
+) -> go.Figure:
+    """Draw the error on accepted rows against the share of rows that are accepted.
+
+    Rows are accepted from the largest `rce_margin` down, and hovering shows the margin.
+    The curve ends at a dot: the coverage and error that `rce_scores` reports. To choose
+    a `max_error`, draw held-out rows with prototypes that were tuned without one.
+
+    Parameters
+    ----------
+    classified
+        The result of `rce_classify`, by tuned prototypes or with `rule="soft"`.
+    truth
+        The true class. Rows that have none are left out.
+    prefix
+        The one that `rce_classify` was given.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame(
+    ...     {"y": [1, 2], "rce_class": [1, 1], "rce_margin": [0.9, 0.2]}
+    ... )
+    >>> rows.pipe(tv.plot_coverage, truth="y").data[0].y.tolist()
+    [0.0, 0.5]
+    """
+    check = FrameChecks("plot_coverage", classified, "classified")
+    actual, given = truth_and_answer(check, truth, prefix)
+    check.made_by('rce_classify(rule="soft")', [margin := f"{prefix}rce_margin"])
+    check.numeric("classified", margin)
+    known = collected(
+        check.guarded(classified.lazy())
+        .filter(actual.is_not_null())
+        .select(margin=col(margin).cast(pl.Float64), wrong=actual != given)
+    )
+    steps = (
+        known.drop_nulls()
+        .group_by("margin")
+        .agg(pl.len(), pl.col("wrong").sum())
+        .sort("margin", descending=True)
+        .with_columns(pl.col("len", "wrong").cum_sum())
+    )
+    steps = steps.reverse().gather_every(len(steps) // MAX_STEPS + 1).reverse()
+    margins, accepted, wrong = (column.to_numpy() for column in steps)
+    x, y = accepted / len(known), wrong / accepted
+    picture = figure(x="coverage", y="error on accepted rows")
+    picture.add_scatter(x=x, y=y, customdata=margins, mode="lines")
+    picture.add_scatter(x=x[-1:], y=y[-1:], customdata=margins[-1:], mode="markers")
+    picture.update_traces(
+        line_color=color(0),
+        marker_size=9,
+        showlegend=False,
+        hovertemplate="rce_margin \N{GREATER-THAN OR EQUAL TO} %{customdata:.3f}<br>"
+        "coverage %{x:.1%}<br>error %{y:.1%}<extra></extra>",
+    )
+    return picture.update_layout(
+        xaxis={"tickformat": ".0%", "range": [0, 1.02]},
+        yaxis={"tickformat": ".1~%", "rangemode": "tozero"},
+    )
 
 
 def _canvas(names: list[str]) -> go.Figure:
@@ -230,7 +301,7 @@ def _spheres(centres: Floats, radii: Floats, hue: str) -> go.Mesh3d:
 
 
 def _copies(unit: Floats, centres: Floats, radii: Floats) -> Floats:
-    return (centres[:, None] + radii[:, None, None] * unit).reshape(-1, unit.shape[1])
+    return (centres[:, None] + radii[:, None] * unit).reshape(-1, unit.shape[1])
 
 
 def _axes(points: Floats) -> dict[str, NDArray[Any]]:

@@ -22,7 +22,7 @@ def prune_prototypes(prototypes: Frame) -> Frame:
     Parameters
     ----------
     prototypes
-        The result of `with_lambda_radii`.
+        The result of `with_lambda_radii`, or of `tune_prototypes` with no `max_error`.
 
     Examples
     --------
@@ -36,7 +36,17 @@ def prune_prototypes(prototypes: Frame) -> Frame:
     def compute(data: Data) -> pl.Series:
         if data["lambda"].is_empty():
             return pl.Series(dtype=pl.Boolean)
-        _, _, centres, radii, codes, _ = unpack(check, data)
+        found = unpack(check, data)
+        if found.settings.min_margin is not None:
+            raise check.error(
+                "these prototypes were tuned to a `max_error`, which fewer of them "
+                "would not keep. Tune them without it."
+            )
+        centres, radii, codes = (
+            found.settings.scaled(found.centres),
+            found.radii,
+            found.codes,
+        )
         kept = search.greedy_cover(
             search.index_spheres(centres, radii, codes), check.verb
         )

@@ -24,9 +24,45 @@ def classified():
     return rows().pipe(tv.rce_classify, prototypes().head(4))
 
 
+def tuned():
+    return rows().pipe(tv.tune_prototypes, XY, label="kind")
+
+
+def weighed():
+    return rows().pipe(tv.rce_classify, tuned().head(4))
+
+
+LEARN = {"label": "kind"}
+OPTIONS = {"enemies": 2, "scale": True, "lambda_max": "auto"}
 CASES = [
-    Case("with_lambda_radii", rows, (XY,), {"label": "kind"}, numbers=("x", "y")),
-    Case("rce_classify", rows, (prototypes,), streams=True, numbers=("x", "y")),
+    Case("tune_prototypes", rows, (XY,), LEARN, collects=True, numbers=("x", "y")),
+    Case(
+        "with_lambda_radii",
+        rows,
+        (XY,),
+        LEARN | OPTIONS,
+        numbers=("x", "y"),
+        variant="scaled",
+    ),
+    Case(
+        "rce_classify",
+        rows,
+        (tuned,),
+        streams=True,
+        numbers=("x", "y"),
+        variant="tuned",
+        depends_on=("units",),
+    ),
+    Case("plot_coverage", weighed, (), {"truth": "kind"}, "plots", collects=True),
+    Case("with_lambda_radii", rows, (XY,), LEARN, numbers=("x", "y")),
+    Case(
+        "rce_classify",
+        rows,
+        (prototypes,),
+        streams=True,
+        numbers=("x", "y"),
+        depends_on=("units",),
+    ),
     Case("prune_prototypes", prototypes, does="filters"),
     Case("feature_grid", rows, (XY,), {"points": 3}, "summarises", numbers=("x", "y")),
     Case("rce_scores", classified, (), {"truth": "kind"}, "summarises"),

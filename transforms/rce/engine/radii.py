@@ -1,79 +1,114 @@
-"""Nearest-enemy radii: the checked call, and the search behind it."""
+"""The radius to the k-th nearest enemy, which is a row of another class."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import Data, Frame, add_columns
+from tidyverbs.core.checks import Checks
 from tidyverbs.core.groups import group_ids
-from tidyverbs.core.kernels.arrays import Codes, Floats
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 from tidyverbs.rce.engine import search
-from tidyverbs.rce.engine.prototypes import (
-    check_label_type,
-    checked_codes,
-    checked_points,
-)
+from tidyverbs.rce.engine.prototypes import Settings
+from tidyverbs.rce.engine.scales import deviations
+from tidyverbs.rce.engine.spec import Examples, Footprints
 from tidyverbs.rce.kernels.float32_filter import MAX_NARROW_AXES
 
+AUTO_QUANTILE = 0.95
+"""The share of distinct rows that have their k-th neighbour within an "auto" cap."""
 
-def add_prototypes(
-    check: FrameChecks,
-    train: Frame,
-    features: Columns,
-    label: Columns,
-    lambda_max: float,
-    epsilon: float,
-    prefix: str,
-) -> Frame:
-    """Do what `with_lambda_radii` does, with errors in the caller's name."""
-    label = check.column("label", label)
-    names = check.numeric("features", features, taken={"label": label})
-    check_label_type(check, "label", label, check.schema[label])
-    lambda_max = check.positive("lambda_max", lambda_max, finite=False)
-    epsilon = check.number("epsilon", epsilon, 0)
-    radius, prototype = check.new_names(prefix, ["lambda", "prototype"])
-    fields = dict.fromkeys(names, pl.Float64()) | {label: check.schema[label]}
 
-    def radii(data: Data) -> Floats:
-        if data[label].is_empty():
-            return np.empty(0)
-        points = checked_points(check, "features", data, names)
-        codes, classes = checked_codes(check, "label", data, label)
-        if len(classes) == 1 and lambda_max == math.inf:
-            raise check.error(
-                f'`label` "{label}" has only one class, so nothing bounds a footprint. '
-                "Pass `lambda_max=`."
+class RadiusSpec:
+    """The checked options of `with_lambda_radii`."""
+
+    def __init__(
+        self,
+        check: Checks,
+        lambda_max: float | str,
+        epsilon: float,
+        enemies: int,
+        scale: bool,
+    ) -> None:
+        self.check = check
+        self.cap: float | None = None
+        if isinstance(lambda_max, str):
+            check.choice("lambda_max", lambda_max, ["auto"])
+        else:
+            self.cap = check.positive("lambda_max", lambda_max, finite=False)
+        self.epsilon = check.number("epsilon", epsilon, 0)
+        self.enemies = check.integer("enemies", enemies, 1)
+        self.scale = check.flag("scale", scale)
+
+    def learn(self, examples: Examples) -> Footprints:
+        """Give each row's distance to its k-th enemy, less `epsilon`, within bounds."""
+        if self.cap == math.inf:
+            self._require_enemies(examples)
+        settings = Settings(deviations(examples.points) if self.scale else None)
+        points = settings.scaled(examples.points)
+        cap = self.cap or self._neighbour_cap(points)
+        ranks, within = (
+            [min(self.enemies, len(points))],
+            (cap + self.epsilon) * (1 + 1e-9),
+        )
+        nearest = enemy_distances(
+            points, examples.codes, ranks, self.check.verb, within
+        )
+        return Footprints(np.clip(nearest[:, 0] - self.epsilon, 0, cap), settings)
+
+    def _require_enemies(self, examples: Examples) -> None:
+        sizes = np.bincount(examples.codes)
+        if len(sizes) == 1:
+            raise self.check.error(
+                f'`label` "{examples.label}" has only one class, so nothing bounds a '
+                "footprint. Pass `lambda_max=`."
             )
-        return _radii(points, codes, lambda_max, epsilon, check.verb)
+        if (others := sizes.sum() - sizes.max()) < self.enemies:
+            raise self.check.error(
+                f'`enemies` is {self.enemies:,}, but "{examples.label}" is other than '
+                f"{examples.classes[int(sizes.argmax())]!r} in only {others:,} of the "
+                "rows. Pass fewer, or `lambda_max=`."
+            )
 
-    def compute(data: Data) -> list[pl.Series]:
-        parts = {name: data[name].cast(dtype) for name, dtype in fields.items()}
-        return [pl.Series(radii(data)), pl.DataFrame(parts).to_struct()]
+    def _neighbour_cap(self, points: Floats) -> float:
+        points = pl.DataFrame(points, orient="row").unique().to_numpy(order="c")
+        if (count := len(points)) == 1:
+            raise self.check.error(
+                '`lambda_max="auto"` needs two different rows, but `features` are the '
+                "same in all. Pass a number."
+            )
+        tree = search.index_spheres(points, np.zeros(count), np.zeros(count, np.int32))
+        ranks = [min(self.enemies + 1, count)]
+        nearest = search.nearest_centres(tree, ranks, self.check.verb, enemies=False)
+        return float(np.quantile(nearest, AUTO_QUANTILE))
 
-    outputs = {radius: pl.Float64(), prototype: pl.Struct(fields)}
-    return add_columns(check.guarded(train), fields, compute, outputs)
 
-
-def _radii(
-    points: Floats, codes: Codes, lambda_max: float, epsilon: float, title: str
+def enemy_distances(
+    points: Floats,
+    codes: Codes,
+    ranks: Sequence[int],
+    title: str,
+    within: float = math.inf,
 ) -> Floats:
-    copies: Codes | slice = slice(None)
+    """Give rows x `ranks`: the distance to each k-th enemy, or `within` if less."""
+    places: Ints | slice = slice(None)
     if _often_repeated(points):
-        # Every copy of the nearest point ties with it, and would be measured again.
-        copies, firsts = group_ids([pl.Series(column) for column in (*points.T, codes)])
-        points, codes = points[firsts], codes[firsts]
+        # Every copy of the k-th enemy ties with it, and would be measured again.
+        ids, firsts = group_ids([pl.Series(column) for column in (*points.T, codes)])
+        copies = np.minimum(np.bincount(ids), max(ranks))
+        kept, places = firsts.repeat(copies), (copies.cumsum() - copies)[ids]
+        points, codes = points[kept], codes[kept]
     # In many dimensions boxes rule out little, but a node of the own class is skipped.
-    apart = (
-        points.shape[1] > MAX_NARROW_AXES and np.bincount(codes).max() > len(codes) / 4
-    )
-    tree = search.index_spheres(points, np.zeros(len(points)), codes, by_class=apart)
-    nearest = search.nearest_enemy(tree, (lambda_max + epsilon) * (1 + 1e-9), title)
-    return np.clip(nearest - epsilon, 0, lambda_max)[copies]
+    wide = points.shape[1] > MAX_NARROW_AXES
+    by_class = wide and np.bincount(codes).max() > len(codes) / 4
+    tree = search.index_spheres(points, np.zeros(len(points)), codes, by_class=by_class)
+    return search.nearest_centres(tree, ranks, title, enemies=True, within=within)[
+        places
+    ]
 
 
 def _often_repeated(points: Floats) -> bool:
+    """Tell whether it pays to merge equal rows. Only speed depends on this."""
     if len(points) < 4096:
         return False
     sample = points[np.random.default_rng(0).choice(len(points), 1024, replace=False)]

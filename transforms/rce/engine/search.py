@@ -1,6 +1,10 @@
 """Build a BVH over spheres, and spread its searches over threads."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import (
     Codes,
@@ -12,70 +16,130 @@ from tidyverbs.core.kernels.arrays import (
 )
 from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_blocks, thread_count
-from tidyverbs.rce.kernels import float32_filter as filter32
 from tidyverbs.rce.kernels.bvh import BVH, MIXED, build_bvh
-from tidyverbs.rce.kernels.hits import Hits, Tally, count_hits
+from tidyverbs.rce.kernels.counts import Counts
+from tidyverbs.rce.kernels.float32_filter import (
+    fit_projection,
+    project,
+    slack,
+    squared_norms,
+)
 from tidyverbs.rce.kernels.kd_order import halve
-from tidyverbs.rce.kernels.nearest import Frontier, NearestQuery, find_nearest
+from tidyverbs.rce.kernels.nearest import NearestQuery, find_nearest
 from tidyverbs.rce.kernels.set_cover import Cover, sweep
-from tidyverbs.rce.kernels.tiles import WIDTH, Singles, new_tile
+from tidyverbs.rce.kernels.stabbing import stab
+from tidyverbs.rce.kernels.tiles import WIDTH, new_tile
+from tidyverbs.rce.kernels.weights import Weights
 
 MAX_TASK_WORK = 4 * 10**8
 """Pairs times axes that take well under a second, even if no box rules any out."""
+MAX_TASK_NEIGHBOURS = 2**19
 _QUOTAS = (1024, 512, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, *range(10, 0, -1))
+
+
+class Hits(NamedTuple):
+    """Some points' hits, and the decisions that follow from them."""
+
+    hits: NDArray[Any]
+    """Classes x points: counts, or sums of weights."""
+    decisions: Codes
+    """A class's code, or the number of classes plus `AMBIGUOUS` and so on."""
+    margins: Floats | None = None
+    """Only for weights."""
+
+
+class Levels(NamedTuple):
+    """Several radii for each sphere, to weigh hits by in one pass. See `Weights`."""
+
+    ratios: Floats
+    codes: Codes
+
+
+_ONE_LEVEL = Levels(np.empty((0, 1, 2)), np.empty(0, np.int32))
 
 
 def index_spheres(
     centres: Floats, radii: Floats, codes: Codes, *, by_class: bool = False
 ) -> BVH:
     """Index one or more finite spheres. `by_class` gives each class its own nodes."""
-    projection = filter32.fit_projection(centres)
-    keys = projected = _project(projection, centres)
+    projection, keys = fit_projection(centres), centres
     if by_class:
-        keys = np.column_stack([projected, codes.astype(np.float32) * 1e6])
-    return build_bvh(projection, centres, projected, radii, codes, _kd_order(keys))
+        keys = np.column_stack([centres, codes * min(1e6 / projection.scale, 1e300)])
+    return build_bvh(
+        projection, centres, radii, codes, _kd_order(keys, projection.scale)
+    )
 
 
-def hits(tree: BVH, classes: int, points: Floats, exclusive: bool, title: str) -> Hits:
-    """Give the hits and decisions. If `exclusive`, any second class makes a tie."""
+def count_hits(
+    tree: BVH, classes: int, points: Floats, exclusive: bool, title: str
+) -> Hits:
+    """Count and decide. If `exclusive`, any second class makes a tie."""
     points, (count, axes) = readonly(points), points.shape
-    if len(tree.rows) < 256 or count <= WIDTH:  # sorting would cost more than it saves
-        order = np.arange(count)
-    else:
-        order = _kd_order(_project(tree.projection, points), 2**22)
-    found = Hits(np.empty((classes, count), np.int32), np.empty(count, np.int32))
+    order = _query_order(tree, points)
+    hits, decisions = np.empty((classes, count), np.int32), np.empty(count, np.int32)
 
     def work(start: int, stop: int) -> None:
         shapes = (classes, WIDTH), (classes,), (WIDTH,)
-        tally = Tally(*(aligned_zeros(*shape, dtype=np.int32) for shape in shapes))
-        count_hits(
-            tree, points, order[start:stop], exclusive, new_tile(axes), tally, found
-        )
+        sums, shared, spare = (aligned_zeros(*s, dtype=np.int32) for s in shapes)
+        counts = Counts(exclusive, hits, decisions, sums, shared, spare)
+        stab(tree, points, order[start:stop], new_tile(axes), counts, None)
 
     in_blocks(work, count, _rows_per_task(tree, count, 2**26), title=title)
-    return found
+    return Hits(hits, decisions)
 
 
-def nearest_enemy(tree: BVH, within: float, title: str) -> Floats:
-    """Give each centre's distance to another class, or `within` if that is less."""
-    query = _query(tree.centres, tree.projected, tree.codes, np.empty((0, 0), bool))
-    query.gap[:] = within
-    _search(tree, query, np.arange(len(tree.rows)), title)
-    result = np.empty_like(query.gap)
-    result[tree.rows] = query.gap
+def weigh_hits(
+    tree: BVH, classes: int, points: Floats, title: str, levels: Levels = _ONE_LEVEL
+) -> Floats:
+    """Give the soft hits: classes x levels x points."""
+    points, (count, axes), depth = (
+        readonly(points),
+        points.shape,
+        levels.ratios.shape[1],
+    )
+    order, hits = _query_order(tree, points), np.empty((classes, depth, count))
+
+    def work(start: int, stop: int) -> None:
+        lanes, sums = aligned_zeros(axes, WIDTH), aligned_zeros(classes, depth, WIDTH)
+        weights = Weights(*levels, hits, lanes, np.empty(WIDTH, np.int32), sums)
+        stab(tree, points, order[start:stop], new_tile(axes), None, weights)
+
+    rows = _rows_per_task(tree, count, 2**24, cost=2 * (axes + depth) // axes)
+    in_blocks(work, count, rows, title=title)
+    return hits
+
+
+def nearest_centres(
+    tree: BVH,
+    ranks: Sequence[int],
+    title: str,
+    *,
+    enemies: bool,
+    within: float = np.inf,
+) -> Floats:
+    """Give each centre's distances to its k-th nearest centres: centres x `ranks`.
+
+    The tree's radii must be 0. With `enemies`, only other classes count; without, the
+    nearest is the centre itself. No distance is greater than `within`.
+    """
+    own = tree.codes if enemies else None
+    order = np.arange(len(tree.rows))
+    gaps, _ = _nearest(tree, tree.centres, order, ranks, title, own=own, within=within)
+    result = np.empty_like(gaps)
+    result[tree.rows] = gaps
     return result
 
 
-def nearest_class(tree: BVH, points: Floats, allowed: Flags, title: str) -> Codes:
-    """Give the `allowed` class with the least distance less radius; if tied, the first.
+def nearest_surface(
+    tree: BVH, points: Floats, title: str, allowed: Flags | None = None
+) -> tuple[Floats, Codes]:
+    """Give each finite point's least distance less radius, among `allowed` classes.
 
-    Every point must be finite, and allow a class that the tree holds.
+    With `allowed`, which is points x classes, give that class too: if tied, the first.
     """
-    projected = _project(tree.projection, points)
-    no_class = np.full(len(points), MIXED - 1, np.int32)
-    query = _query(points, projected, no_class, np.ascontiguousarray(allowed))
-    _search(tree, query, _kd_order(projected), title)
-    return query.code
+    order = _query_order(tree, points)
+    gaps, codes = _nearest(tree, points, order, [1], title, allowed=allowed)
+    return gaps[:, 0], codes
 
 
 def greedy_cover(tree: BVH, title: str) -> Flags:
@@ -88,7 +152,8 @@ def greedy_cover(tree: BVH, title: str) -> Flags:
     count = len(tree.rows)
     by_size = np.lexsort((tree.rows, -tree.radii))
     gains, chosen = np.full(count, count), np.zeros(count, bool)
-    cover = Cover(gains, chosen, tree.masks.copy(), new_tile(0).stack)
+    tile = new_tile(tree.centres.shape[1])
+    cover = Cover(gains, chosen, tree.masks.copy(), tile.stack, tile.spot)
     step = 10**9 // tree.centres.size + 1
     with Progress(title, len(_QUOTAS)) as progress:
         for quota in _QUOTAS:
@@ -101,56 +166,78 @@ def greedy_cover(tree: BVH, title: str) -> Flags:
     return result
 
 
-def _project(projection: filter32.Projection, points: Floats) -> Singles:
-    points, projected = readonly(points), np.empty(points.shape, np.float32)
-    in_blocks(
-        lambda a, b: filter32.project_rows(projection, points[a:b], projected[a:b]),
-        len(points),
-        2**17 // points.shape[1] + 1,
+def _nearest(
+    tree: BVH,
+    points: Floats,
+    order: Ints,
+    ranks: Sequence[int],
+    title: str,
+    *,
+    own: Codes | None = None,
+    allowed: Flags | None = None,
+    within: float = np.inf,
+) -> tuple[Floats, Codes]:
+    (count, axes), k = points.shape, max(ranks)
+    gaps, codes = np.empty((count, len(ranks))), np.empty(count, np.int32)
+
+    def work(start: int, stop: int) -> None:
+        rows, size = order[start:stop], stop - start
+        block = readonly(points.take(rows, axis=0))
+        projected = project(tree.projection, block)
+        skipped, bounds = np.full((2, size + WIDTH), MIXED - 1, np.float32)
+        if own is not None:
+            skipped[:size] = own[rows]
+        query = NearestQuery(
+            block,
+            projected,
+            slack(squared_norms(projected)),
+            skipped,
+            np.empty((0, 0), bool) if allowed is None else allowed.take(rows, axis=0),
+            np.full((size, k), within),
+            np.zeros(size, np.int32),
+            bounds,
+            np.empty(WIDTH),
+        )
+        find_nearest(tree, query, np.arange(size), new_tile(axes))
+        # A heap's top is its greatest, so a lone rank needs no sort.
+        nearest = query.gaps[:, :1]
+        if len(ranks) > 1:
+            nearest = np.sort(query.gaps)[:, np.subtract(ranks, 1)]
+        gaps[rows], codes[rows] = nearest, query.codes
+
+    rows = min(
+        _rows_per_task(tree, count, 2**22),
+        (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH,
     )
-    return projected
+    in_blocks(work, count, rows, title=title)
+    return gaps, codes
 
 
-def _kd_order(points: Singles, longest: int = 2**32) -> Ints:
+def _query_order(tree: BVH, points: Floats) -> Ints:
+    if len(tree.rows) < 256:  # sorting would cost more than it saves
+        return np.arange(len(points))
+    return _kd_order(points, tree.projection.scale, 2**22)
+
+
+def _kd_order(points: Floats, scale: float, longest: int = 2**32) -> Ints:
     """Order points as a k-d tree's leaves, within runs of `longest`, a power of two."""
-    count = len(points)
-    order, bits = np.arange(count), points.view(np.int32)
-    size = min(1 << (count - 1).bit_length(), longest)
+    points, count = readonly(points), len(points)
+    order, size = np.arange(count), min(1 << (count - 1).bit_length(), longest)
     while size > WIDTH:
         # One level at a time, until there are short tasks for all threads.
         enough = size <= min(max(count // thread_count(), 4096), 2**20)
         stop = WIDTH if enough else size // 2
 
         def work(a: int, b: int, size: int = size, stop: int = stop) -> None:
-            halve(points, bits, order[a:b], size, stop)
+            halve(points, scale, order[a:b], size, stop)
 
         in_blocks(work, count, size)
         size = stop
     return order
 
 
-def _query(
-    points: Floats, projected: Singles, own: Codes, allowed: Flags
-) -> NearestQuery:
-    slack = filter32.slack(filter32.squared_norms(projected))
-    gap = np.full(len(points), np.inf)
-    code = np.full(len(points), np.iinfo(np.int32).max, np.int32)
-    return NearestQuery(readonly(points), projected, slack, own, allowed, gap, code)
-
-
-def _search(tree: BVH, query: NearestQuery, order: Ints, title: str) -> None:
-    count, axes = query.points.shape
-
-    def work(start: int, stop: int) -> None:
-        front = Frontier(*np.empty((3, WIDTH), np.float32))
-        find_nearest(tree, query, order[start:stop], new_tile(axes), front)
-
-    in_blocks(work, count, _rows_per_task(tree, count, 2**22), title=title)
-
-
-def _rows_per_task(tree: BVH, rows: int, least: int) -> int:
+def _rows_per_task(tree: BVH, rows: int, least: int, cost: int = 1) -> int:
     """Cut a search into short tasks of whole tiles, of `least` pairs times axes."""
     size = tree.centres.size
-    return (
-        min(MAX_TASK_WORK // size, max(rows // 8, least // size)) // WIDTH + 1
-    ) * WIDTH
+    most = min(MAX_TASK_WORK // (size * cost), max(rows // 8, least // size))
+    return (most // WIDTH + 1) * WIDTH

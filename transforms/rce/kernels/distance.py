@@ -3,7 +3,15 @@
 import math
 
 from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import inlined, inner, non_literal
+from tidyverbs.rce.kernels.bvh import BVH
+
+MAX_DOUBTS = 256
+"""The exact distances that a tile may waste before it tests nodes by `box_distance`.
+
+Float32 cannot tell apart the rows of a small cluster that is far from the origin, or
+from the points that search it. Without that test, all their pairs would be measured.
+"""
 
 
 @inlined
@@ -21,3 +29,17 @@ def distance(a: Floats, i: int, b: Floats, j: int) -> float:
         if unit != 1.0 or 1e-280 < total < math.inf:
             return math.sqrt(total) / unit
         unit = 2.0**600 if total < 1.0 else 2.0**-600  # underflow, or overflow
+
+
+@inner
+def box_distance(tree: BVH, node: int, points: Floats, row: int, spot: Floats) -> float:
+    """Give the distance to the nearest `spot` of the box round a node's centres.
+
+    Rounding is monotonic, so no centre's `distance` is less, even by a last bit.
+    """
+    for axis in range(points.shape[1]):
+        value = points[row, axis]
+        low, high = tree.exact_lows[node, axis], tree.exact_highs[node, axis]
+        value = value if value > low else low
+        spot[0, axis] = value if value < high else high
+    return distance(points, row, spot, non_literal(0))

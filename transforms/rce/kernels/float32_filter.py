@@ -15,19 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import (
-    Floats,
-    Ints,
-)
+from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 from tidyverbs.core.kernels.simd import Vector, reduce_max, reduce_min, store
-from tidyverbs.rce.kernels.tiles import (
-    WIDTH,
-    Singles,
-    Tile,
-    load,
-    splat,
-)
+from tidyverbs.rce.kernels.tiles import WIDTH, Singles, Tile, load, splat
 
 MAX_NARROW_AXES = 12
 """With more axes, boxes rule out little and dot products are the quicker filter."""
@@ -57,8 +48,15 @@ def fit_projection(points: Floats) -> Projection:
     return Projection(origin, scale, (points.shape[1] + 8) * 2.0**-23)
 
 
+def project(projection: Projection, points: Floats) -> Singles:
+    """Shift, scale and clip points. The order of the values on each axis is kept."""
+    projected = np.empty(points.shape, np.float32)
+    _project(projection, readonly(points), projected)
+    return projected
+
+
 def squared_norms(projected: Singles) -> Singles:
-    """Give each point's squared distance from the screen's origin."""
+    """Give each point's squared distance from the projection's origin."""
     return np.einsum("ij,ij->i", projected, projected)  # type: ignore[no-any-return]
 
 
@@ -89,7 +87,7 @@ def radius_bounds(projection: Projection, norms: Singles, radii: Floats) -> Sing
 
 
 @no_alloc_kernel
-def project_rows(projection: Projection, points: Floats, projected: Singles) -> None:
+def _project(projection: Projection, points: Floats, projected: Singles) -> None:
     for row in range(len(points)):
         for axis in range(points.shape[1]):
             value = (points[row, axis] - projection.origin[axis]) * projection.scale

@@ -2,21 +2,12 @@
 
 from typing import NamedTuple
 
-from tidyverbs.core.kernels.arrays import (
-    Flags,
-    Ints,
-)
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 from tidyverbs.rce.kernels.bvh import BVH, MIXED
-from tidyverbs.rce.kernels.distance import distance
-from tidyverbs.rce.kernels.tiles import (
-    WIDTH,
-    box_squares,
-    load,
-    splat,
-    squares,
-)
+from tidyverbs.rce.kernels.distance import box_distance, distance
+from tidyverbs.rce.kernels.tiles import WIDTH, box_squares, load, splat, squares
 
 
 class Cover(NamedTuple):
@@ -28,52 +19,59 @@ class Cover(NamedTuple):
     uncovered: Ints
     """For each node, a bit for each lane that leads to an uncovered centre."""
     stack: Ints
+    spot: Floats
+    """Working space for `box_distance`."""
 
 
 @no_alloc_kernel
 def sweep(tree: BVH, spheres: Ints, quota: int, cover: Cover) -> None:
     """Choose, in turn, each of `spheres` that adds at least `quota` centres."""
-    gains, chosen, uncovered, stack = cover
     for sphere in spheres:
         for take in range(2):  # count, and then take it if that is enough
-            gains[sphere] = _gain(tree, sphere, take, uncovered, stack)
-            if gains[sphere] < quota:
+            cover.gains[sphere] = _gain(tree, sphere, take, cover)
+            if cover.gains[sphere] < quota:
                 break
-            chosen[sphere] = True
+            cover.chosen[sphere] = True
 
 
 @inlined
-def _gain(tree: BVH, sphere: int, take: int, uncovered: Ints, stack: Ints) -> int:
-    """Count the `uncovered` centres in a sphere, or with `take` mark them covered."""
-    centre, kind = tree.projected[sphere], splat(tree.labels[sphere >> 5, sphere & 31])
-    sure = splat(tree.inner[sphere >> 5, sphere & 31])
-    reach = splat(tree.outer[sphere >> 5, sphere & 31])
-    tight = splat(tree.tight[sphere])
+def _gain(tree: BVH, sphere: int, take: int, cover: Cover) -> int:
+    """Count the uncovered centres in a sphere, or with `take` mark them covered."""
+    stack, uncovered, radius = cover.stack, cover.uncovered, tree.radii[sphere]
+    centre, label = tree.projected[sphere], splat(tree.labels[sphere >> 5, sphere & 31])
+    inner, outer = (
+        tree.inner[sphere >> 5, sphere & 31],
+        tree.outer[sphere >> 5, sphere & 31],
+    )
+    blurred = 1.1 * inner < outer  # too small, so far from the origin, for Float32
     stack[0], depth, gain = len(uncovered) - 1, 1, 0
     while depth:
         depth -= 1
         node = stack[depth]
+        if (
+            blurred
+            and box_distance(tree, node, tree.centres, sphere, cover.spot) >= radius
+        ):
+            continue
         labels = load(tree.labels, node)
-        near = uncovered[node] & ~((labels != kind) & (labels != splat(float(MIXED))))
+        near = uncovered[node] & ~((labels != label) & (labels != splat(float(MIXED))))
         if node < len(tree.inner):
             square = squares(tree.lows, node, tree.projected, sphere)
-            held = near & (square < sure * sure)
-            doubtful = near & (square < reach * reach) & ~held
+            held = near & (square < splat(inner * inner))
+            doubtful = near & (square < splat(outer * outer)) & ~held
             while doubtful:
                 lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
                 exact = distance(
                     tree.centres, node * WIDTH + lane, tree.centres, sphere
                 )
-                held |= (exact < tree.radii[sphere]) << lane
+                held |= (exact < radius) << lane
             if take:
                 uncovered[node] ^= held
             else:
                 gain += popcount(held)
             continue
-        near &= (
-            box_squares(tree.lows[node], tree.highs[node], centre, centre)
-            < tight * tight
-        )
+        gap = box_squares(tree.lows[node], tree.highs[node], centre, centre)
+        near &= gap < splat(tree.tight[sphere] * tree.tight[sphere])
         while near:
             lane, near = trailing_zeros(near), near & (near - 1)
             if uncovered[tree.children[node] + lane]:

@@ -5,10 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tidyverbs.core.kernels.arrays import (
-    Ints,
-    aligned_zeros,
-)
+from tidyverbs.core.kernels.arrays import Floats, Ints, aligned_zeros
 from tidyverbs.core.kernels.dot_products import tile_dots
 from tidyverbs.core.kernels.intrinsics import trailing_zeros
 from tidyverbs.core.kernels.jit import inlined
@@ -30,6 +27,10 @@ class Tile(NamedTuple):
     norms: Singles
     products: Singles
     """Dot products with one leaf."""
+    held: Ints
+    """For each sphere of that leaf, a bit for each point that it holds."""
+    spot: Floats
+    """Working space for `box_distance`."""
     stack: Ints
     """The nodes that are yet to be visited."""
 
@@ -38,7 +39,8 @@ def new_tile(axes: int) -> Tile:
     """Allocate a tile, with a stack that is deep enough for any tree."""
     shapes = (axes, WIDTH), (2, axes), (WIDTH,), (WIDTH, WIDTH)
     points, box, norms, products = (aligned_zeros(*s, dtype=np.float32) for s in shapes)
-    return Tile(points, box, norms, products, np.empty(8 * WIDTH, np.int64))
+    held, stack = np.empty(WIDTH, np.int64), np.empty(8 * WIDTH, np.int64)
+    return Tile(points, box, norms, products, held, np.empty((1, axes)), stack)
 
 
 @inlined

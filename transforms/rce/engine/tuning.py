@@ -1,0 +1,188 @@
+"""Choose scales, `enemies` and a reject threshold by leave-one-out, with no refit.
+
+Without a row, the prototypes that had it among their k nearest enemies reach their
+next enemy instead, and the other enemies' footprints miss it either way. So a row is
+judged by its own class's radii for k, less its own hit, and by its enemies' for k + 1.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from tidyverbs.core.checks import Checks
+from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints
+from tidyverbs.rce.engine import search
+from tidyverbs.rce.engine.evidence import TIE, Ranking
+from tidyverbs.rce.engine.prototypes import Settings
+from tidyverbs.rce.engine.radii import enemy_distances
+from tidyverbs.rce.engine.scales import deviations, relevance, weighted
+from tidyverbs.rce.engine.spec import Examples, Footprints
+
+ENEMIES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+POWERS = (0.0, 0.5, 1.0)
+"""Of a feature's relevance, as its weight. The first is plain standardisation."""
+MAX_SCALING_ROWS = 4_000
+"""The powers are compared on this many rows, as a training set of their own."""
+MAX_LEFT_OUT = 10_000
+"""Rows that are left out in turn. They measure an error rate to half a point."""
+MAX_HELD_HITS = 2**23
+FOLDS = 5
+SOFTNESS = 0.2
+"""A row that is won by less than about this share of its hits counts partly as lost."""
+SPARE_ERRORS = 3
+"""Added to the errors seen, as in the rule of three: no error in n rows shows only that
+the rate is under 3 / n. Without them, a lucky run of rows would set the threshold."""
+
+
+class Trial(NamedTuple):
+    """The best count of enemies under one weighting."""
+
+    score: float
+    power: float
+    enemies: int
+    footprints: Footprints
+
+
+class TuningSpec:
+    """The checked options of `tune_prototypes`."""
+
+    def __init__(self, check: Checks, max_error: float | None) -> None:
+        self.check, self.max_error = check, max_error
+        if max_error is not None:
+            self.max_error = check.positive("max_error", max_error)
+            if self.max_error >= 1:
+                raise check.error(
+                    f"`max_error` is a share, such as 0.05, not {max_error}."
+                )
+
+    def tune(self, examples: Examples) -> Trial:
+        """Find the best weighting and `enemies`, and then any threshold."""
+        if len(examples.classes) == 1:
+            raise self.check.error(
+                f'`label` "{examples.label}" has only one class, so there is nothing '
+                'to tune. To detect novelty, use `lambda_max="auto"` without tuning.'
+            )
+        tuner = _Tuner(examples.points, examples.codes, self.check.verb)
+        sample = tuner.sample(MAX_SCALING_ROWS)
+        best = max(
+            (tuner.trial(power, sample) for power in POWERS), key=lambda t: t.score
+        )
+        if len(sample) < len(examples.codes):
+            best = tuner.trial(best.power, tuner.order)
+        if self.max_error is None:
+            return best
+        threshold = min_margin(*tuner.honest_margins(best), self.max_error)
+        if threshold == np.inf:
+            warnings.warn(
+                f"{self.check.verb}: every row will be rejected. Not even the most "
+                f"confident training rows show an error within {self.max_error:g}, "
+                f"which takes at least {np.ceil(SPARE_ERRORS / self.max_error):,.0f} "
+                "of them. Raise `max_error`, or train on more rows or better features.",
+                stacklevel=2,
+            )
+        radii, settings = best.footprints
+        return best._replace(
+            footprints=Footprints(radii, settings._replace(min_margin=threshold))
+        )
+
+
+def min_margin(margins: Floats, wrong: Flags, max_error: float) -> float:
+    """Give the least threshold at which the accepted rows keep within `max_error`."""
+    order = np.argsort(-margins)[: np.count_nonzero(margins)]
+    margins, errors = margins[order], wrong[order].cumsum()
+    within = errors + SPARE_ERRORS <= max_error * np.arange(1, len(order) + 1)
+    within[:-1] &= margins[1:] < margins[:-1] * (
+        1 - 1e-9
+    )  # equals are accepted together
+    if not within.any():
+        return np.inf
+    last = np.flatnonzero(within)[-1]
+    return (
+        float(margins[last] + margins[last + 1]) / 2 if last + 1 < len(order) else 0.0
+    )
+
+
+class _Tuner:
+    """Training rows, in an order that their values alone decide."""
+
+    def __init__(self, points: Floats, codes: Codes, title: str) -> None:
+        self.points, self.codes, self.title = points, codes, title
+        self.deviations, self.shares = deviations(points), relevance(points, codes)
+        direction = np.random.default_rng(0).normal(size=points.shape[1])
+        along = ((points - points.min(axis=0)) / self.deviations * direction).sum(
+            axis=1
+        )
+        self.order = np.lexsort((along, codes))
+
+    def sample(self, most: int) -> Ints:
+        """Take a stratified, systematic sample, with at least a row of every class."""
+        firsts = np.flatnonzero(np.diff(self.codes[self.order], prepend=-1))
+        return self.order[np.union1d(_evenly(len(self.order), most), firsts)]
+
+    def trial(self, power: float, rows: Ints) -> Trial:
+        """Train on `rows`, and score each count of enemies by smoothed accuracy."""
+        settings = Settings(weighted(self.deviations, self.shares, power), "soft")
+        codes = self.codes[rows]
+        fewest = len(codes) - np.bincount(codes).max()
+        counts = [k for k in ENEMIES if k < fewest] or [1]
+        left_out = _evenly(len(rows), MAX_LEFT_OUT)
+        radii, ranking = leave_one_out(
+            settings.scaled(self.points[rows]), codes, counts, left_out, self.title
+        )
+        lead = (ranking.first - ranking.second) / (ranking.first + ranking.second + TIE)
+        signed = np.where(ranking.leaders == codes[left_out], lead, -lead)
+        scores = np.tanh(signed / SOFTNESS).mean(axis=1).round(9)
+        best, result = scores.argmax(), np.empty(len(self.codes))
+        result[rows] = radii[:, best]
+        return Trial(scores[best], power, counts[best], Footprints(result, settings))
+
+    def honest_margins(self, trial: Trial) -> tuple[Floats, Flags]:
+        """Give left-out rows' margins, and whether each was classified wrongly.
+
+        The weights are cross-fitted: learned without the rows that they are used on.
+        Among many features, they would otherwise favour those that fit by chance.
+        """
+        sample, margins, wrong = self.sample(MAX_LEFT_OUT), [], []
+        folds = min(-(-FOLDS * len(sample) // len(self.codes)), len(sample))
+        for fold in range(folds):
+            rows, others = sample[fold::folds], np.ones(len(self.codes), bool)
+            others[rows] = False
+            shares = relevance(self.points[others], self.codes[others])
+            points = Settings(weighted(self.deviations, shares, trial.power)).scaled(
+                self.points
+            )
+            _, ranking = leave_one_out(
+                points, self.codes, [trial.enemies], rows, self.title
+            )
+            margins.append(ranking.margins()[0])
+            wrong.append(ranking.leaders[0] != self.codes[rows])
+        return np.concatenate(margins), np.concatenate(wrong)
+
+
+def leave_one_out(
+    points: Floats, codes: Codes, counts: list[int], rows: Ints, title: str
+) -> tuple[Floats, Ranking]:
+    """Classify each of `rows` without it, for each rising count of enemies.
+
+    Give the radii, points x counts, and the ranking, counts x rows.
+    """
+    ranks = [rank for k in counts for rank in (k, k + 1)]
+    radii = enemy_distances(points, codes, ranks, title).reshape(len(points), -1, 2)
+    # A prototype with no next enemy keeps its radius.
+    np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
+    tree = search.index_spheres(points, radii[:, -1, 1], codes)
+    with np.errstate(all="ignore"):  # a level of radius 0 holds no point
+        ratios = np.divide(tree.radii[:, None, None], radii[tree.rows, ::-1], order="C")
+    classes, parts = int(codes.max()) + 1, []
+    blocks = len(rows) * classes * len(counts) // MAX_HELD_HITS + 1
+    for block in np.array_split(rows, blocks):
+        levels = search.Levels(ratios, codes[block])
+        hits = search.weigh_hits(tree, classes, points[block], title, levels)[:, ::-1]
+        hits[codes[block], :, np.arange(len(block))] -= radii[block, :, 0] > 0
+        parts.append(Ranking.of(hits))
+    return radii[:, :, 0], Ranking(*map(np.hstack, zip(*parts, strict=True)))
+
+
+def _evenly(count: int, most: int) -> Ints:
+    return np.arange(min(count, most)) * count // min(count, most)
