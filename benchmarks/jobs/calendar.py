@@ -26,6 +26,7 @@ DATE = pl.col("date")
 
 def filters(frame, every: str, rule: str, by: str | None) -> dict[str, Callable]:
     """Write the filter in several ways, none of which knows an unfinished period."""
+    frame = frame.lazy()
     day = {pl.Datetime: DATE.dt.date(), pl.String: DATE.str.to_date("%Y-%m-%d")}.get(
         frame.collect_schema()["date"].base_type(), DATE
     )
@@ -43,13 +44,17 @@ def filters(frame, every: str, rule: str, by: str | None) -> dict[str, Callable]
     rivals = {"Polars, over": lambda: frame.filter(day == last)}
     if not by:
 
-        def through_distinct() -> pl.DataFrame | pl.LazyFrame:
-            days = frame.lazy().select(day.unique())
+        def through_distinct() -> pl.LazyFrame:
+            days = frame.select(day.unique())
             ends = days.group_by(period=period(DATE)).max().collect()["date"]
             return frame.filter(day.is_in(ends.implode()))
 
         rivals["Polars, is_in"] = through_distinct
     return rivals
+
+
+def collect(query: Callable[[], pl.LazyFrame], engine) -> pl.DataFrame:
+    return query().collect(engine=engine)
 
 
 def filtering(
@@ -68,8 +73,9 @@ def filtering(
         return Race(
             lambda: eager(verb(**others)),
             {
-                name: lambda rival=rival: eager(rival())
-                for name, rival in filters(frame, every, rule, by).items()
+                f"{name}, {engine}": partial(collect, query, engine)
+                for name, query in filters(frame, every, rule, by).items()
+                for engine in ("in-memory", "streaming")
             },
             lambda _, theirs: eager(verb(keep_unfinished=True)).equals(theirs),
         )

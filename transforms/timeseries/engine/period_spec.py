@@ -8,12 +8,7 @@ import numpy as np
 import polars as pl
 
 from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs
-from tidyverbs.core.dates import (
-    date_column,
-    has_time_of_day,
-    to_dates,
-    to_days,
-)
+from tidyverbs.core.dates import date_column, has_time_of_day, to_dates, to_days
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
