@@ -1,4 +1,8 @@
-"""Networks and logistic regression against scikit-learn's."""
+"""Networks and logistic regression against scikit-learn's.
+
+Rivals get ready-made arrays in both precisions, except in the jobs "from the frame".
+They use every core through BLAS, but for `SGDClassifier`, which has no threads.
+"""
 
 import functools
 import warnings
@@ -39,11 +43,6 @@ def goals() -> Iterator[Job]:
         ratio=2,
     )
     yield Job(
-        "fit_logistic, an epoch of 1M x 20 in one batch",
-        lambda: logistic_epoch(million()),
-        ratio=2,
-    )
-    yield Job(
         "fit_logistic, an epoch of 1M x 20 in batches of 1,000",
         lambda: logistic_epoch(million(), batch_size=1_000),
         ratio=2,
@@ -51,6 +50,7 @@ def goals() -> Iterator[Job]:
     yield Job(
         "fit_logistic to the optimum, 1M x 20",
         lambda: logistic_fit(million()),
+        ratio=2,
         warm_up=compile_all,
     )
     yield Job("train_network to the end, digits", digits, warm_up=compile_all)
@@ -61,9 +61,14 @@ def breadth(scale: str) -> Iterator[Job]:
     plain = functools.cache(lambda: table(rows, 13))
     mixed = functools.cache(lambda: untidy(table(rows, 13, classes=7)))
     wide = functools.cache(lambda: table(max(rows // 25, 1_000), 301))
+    few = functools.cache(lambda: table(max(rows // 25, 1_000), 13))
     races: dict[str, Callable[[], Race]] = {
         "train_network, untidy, 2 layers": lambda: network_epoch(mixed(), (30, 15)),
         "train_network, wide, lazy": lambda: network_epoch(wide(), (25,), lazy=True),
+        "train_network, wide, from the frame": lambda: network_epoch(
+            wide(), (25,), ready=False
+        ),
+        "train_network, 2 layers of 512": lambda: network_epoch(few(), (512, 512)),
         "fit_logistic": lambda: logistic_fit(plain()),
         "fit_logistic, untidy, lazy": lambda: logistic_fit(mixed(), lazy=True),
         "fit_logistic, wide": lambda: logistic_fit(wide()),
@@ -71,6 +76,13 @@ def breadth(scale: str) -> Iterator[Job]:
         "feed_forward, lazy": lambda: forward(plain(), (50,), lazy=True),
         "feed_forward, wide": lambda: forward(wide(), (25,)),
         "feed_forward, no hidden layer": lambda: forward(plain(), ()),
+        "feed_forward, 2 layers of 512": lambda: forward(few(), (512, 512)),
+        "feed_forward, wide, from the frame": lambda: forward(
+            wide(), (25,), ready=False
+        ),
+        "feed_forward, no hidden layer, from the frame": lambda: forward(
+            plain(), (), ready=False
+        ),
         "network_weights": lambda: weights_frame(rows),
         "loss_by_epoch": lambda: after_training(tv.loss_by_epoch, rows // 500),
         "plot_loss": lambda: after_training(tv.plot_loss, rows // 500),
@@ -107,6 +119,13 @@ def arrays(frame: pl.DataFrame) -> tuple[dict[str, Any], Any]:
     return both, frame["label"].rank("dense").to_numpy()
 
 
+def given(frame: pl.DataFrame, x: Any, ready: bool) -> Any:
+    """Give a rival its array, or have it made from the frame as a user would."""
+    if ready:
+        return x
+    return frame.select(FEATURES).to_numpy().astype(x.dtype, copy=False)
+
+
 def fitted(model: Any, x: Any, y: Any) -> Any:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(x, y)
@@ -114,6 +133,7 @@ def fitted(model: Any, x: Any, y: Any) -> Any:
 
 def compile_all() -> None:
     frame = table(100, 3)
+    tv.fit_logistic(frame, FEATURES, label="label")
     tv.feed_forward(frame, tv.train_network(frame, FEATURES, label="label", epochs=1))
 
 
@@ -138,6 +158,7 @@ def network_epoch(
     hidden: tuple[int, ...],
     *,
     lazy: bool = False,
+    ready: bool = True,
     kinds: Sequence[str] = PRECISIONS,
 ) -> Race:
     inputs, y = arrays(frame)
@@ -147,7 +168,7 @@ def network_epoch(
         model = MLPClassifier(
             hidden, "tanh", batch_size=200, max_iter=1, random_state=0
         )
-        return fitted(model, x, y)
+        return fitted(model, given(frame, x, ready), y)
 
     return Race(
         lambda: tv.train_network(
@@ -159,14 +180,22 @@ def network_epoch(
 
 
 def forward(
-    frame: pl.DataFrame, hidden: tuple[int, ...], *, lazy: bool = False
+    frame: pl.DataFrame,
+    hidden: tuple[int, ...],
+    *,
+    lazy: bool = False,
+    ready: bool = True,
 ) -> Race:
     inputs, y = arrays(frame)
+
+    def rival(model: Any, x: Any) -> Any:
+        return model.predict_proba(given(frame, x, ready))
+
     rivals = {}
     for kind, x in inputs.items():
         model = MLPClassifier(hidden, "tanh", max_iter=1, random_state=0)
         fitted(model, x[:1_000], y[:1_000])
-        rivals[f"predict_proba {kind}"] = functools.partial(model.predict_proba, x)
+        rivals[f"predict_proba {kind}"] = functools.partial(rival, model, x)
     layers = list(zip(model.coefs_, model.intercepts_, strict=True))
     weights = tv.network_weights(
         (x.shape[1], *hidden, model.n_outputs_),
@@ -185,7 +214,7 @@ def forward(
     return Race(ours, rivals, agree)
 
 
-def logistic_epoch(frame: pl.DataFrame, batch_size: int | None = None) -> Race:
+def logistic_epoch(frame: pl.DataFrame, batch_size: int) -> Race:
     inputs, y = arrays(frame)
 
     def rival(x: Any) -> Any:
@@ -204,14 +233,15 @@ def logistic_fit(frame: pl.DataFrame, *, lazy: bool = False) -> Race:
     inputs, y = arrays(frame)
     source = frame.lazy() if lazy else frame
 
-    def rival(x: Any) -> Any:
-        return fitted(LogisticRegression(C=np.inf), x, y)
+    def rival(x: Any, solver: str) -> Any:
+        return fitted(LogisticRegression(C=np.inf, solver=solver), x, y)
 
     return Race(
         lambda: tv.fit_logistic(source, FEATURES, label="label"),
         {
-            f"LogisticRegression {k}": functools.partial(rival, x)
+            f"LogisticRegression {solver} {k}": functools.partial(rival, x, solver)
             for k, x in inputs.items()
+            for solver in ("lbfgs", "newton-cholesky")
         },
         note=losses(frame),
     )

@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
 import tidyverbs as tv
+from tidyverbs.networks.engine.network import weight_count
 
 VALUES = np.arange(1, 27) / 100
 ROW = pl.DataFrame({"a": [1], "b": [2], "c": [3]})
@@ -148,6 +149,18 @@ def test_weights_survive_csv_with_their_classes_and_losses(classes, hidden):
 
     for verb in (partial(tv.feed_forward, frame), tv.loss_by_epoch):
         assert_frame_equal(verb(stored), verb(weights), check_exact=True)
+
+
+@pytest.mark.parametrize("layers", [(99, 1), (100, 1), (3, 40, 2)], ids=str)
+def test_features_named_by_numbers_survive_csv(layers):
+    names = [f"{900 + 2 * i}.0" for i in range(layers[0])]
+    values = np.random.default_rng(0).normal(size=weight_count(layers))
+    weights = tv.network_weights(layers, values, features=names)
+    frame = pl.DataFrame(np.eye(len(names)), names)
+    assert_frame_equal(
+        frame.pipe(tv.feed_forward, pl.read_csv(weights.write_csv().encode())),
+        frame.pipe(tv.feed_forward, tv.network_weights(layers, values), names),
+    )
 
 
 def test_classes_that_are_edited_stay_edited():

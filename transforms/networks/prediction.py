@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 import polars as pl
 import polars.selectors as cs
 
@@ -10,7 +9,7 @@ from tidyverbs.core.arrays import floats
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
 from tidyverbs.core.frames import AnyFrame, Data, Frame, Types, add_columns
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.engine.weights_table import Classifier, from_frame
+from tidyverbs.networks.engine.weights_table import Classifier, from_frame, take
 
 
 def feed_forward(
@@ -40,8 +39,15 @@ def feed_forward(
     >>> weights = tv.network_weights((3, 4, 2), np.arange(1, 27) / 100)
     >>> row = pl.DataFrame({"a": [1], "b": [2], "c": [3]})
     >>> result = row.pipe(tv.feed_forward, weights, ["a", "b", "c"])
-    >>> result.drop("a", "b", "c").select(pl.all().round(4)).row(0, named=True)
-    {'probability_0': 0.492, 'probability_1': 0.508, 'predicted_class': 1}
+    >>> result.drop("a", "b", "c")
+    shape: (1, 3)
+    ┌───────────────┬───────────────┬─────────────────┐
+    │ probability_0 ┆ probability_1 ┆ predicted_class │
+    │ ---           ┆ ---           ┆ ---             │
+    │ f64           ┆ f64           ┆ i64             │
+    ╞═══════════════╪═══════════════╪═════════════════╡
+    │ 0.492048      ┆ 0.507952      ┆ 1               │
+    └───────────────┴───────────────┴─────────────────┘
     """
     check = FrameChecks("feed_forward", frame)
     model = from_frame(check.verb, weights)
@@ -84,12 +90,8 @@ def _inputs(
 
 
 def _predict(model: Classifier, data: Data) -> list[pl.Series]:
-    table = FeatureColumns(floats(series) for series in data.values())
-    shares, winners = model.network.predict(table, "feed_forward")
-    valid = np.isfinite(shares[0])
-    predicted = model.classes.to_frame()[pl.Series(winners.view(np.uint32))]
-    results = [*map(pl.Series, shares), predicted.to_series()]
-    if valid.all():
-        return results
-    keep = pl.Series(valid)
-    return [pl.select(pl.when(keep).then(series)).to_series() for series in results]
+    features = FeatureColumns(map(floats, data.values()))
+    shares, winners = model.network.predict(features, "feed_forward")
+    predicted = take(model.classes, winners)
+    spoiled = predicted.has_nulls()
+    return [*(pl.Series(line, nan_to_null=spoiled) for line in shares), predicted]

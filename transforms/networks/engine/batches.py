@@ -11,7 +11,7 @@ import numpy as np
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.threads import in_parallel, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.network import MIN_TASK, Network
 
 SHUFFLE_BUFFER = 2**16
 """Rows that are shuffled and copied at a time, so that this stays in the cache."""
@@ -70,7 +70,9 @@ class Batches:
         self._rows = range(len(codes)) if rows is None else rows
         size = min(size or len(self._rows), len(self._rows))
         self._count = -(-len(self._rows) // size)
-        self._blocks_each = -(-size // network.block)
+        # More than two blocks of a small batch cost more to add up than they save.
+        is_halved = size >= 64 and size * len(network.weights) >= MIN_TASK
+        self._blocks_each = max(-(-size // network.block), 1 + is_halved)
         self._per_buffer = -(-SHUFFLE_BUFFER // size)
         self._all_features = self._features = features
         self._all_codes = self._codes = readonly(codes)

@@ -89,7 +89,8 @@ class Optimizer:
             move = steps.adagrad(move, self._squares, accumulate)
         if self._bases:
             move = steps.change_basis(move, self._bases[1], units)
-        return rate * move
+        move *= rate
+        return move
 
 
 def _first_rate(name: str, network: Network, l2: float) -> float:
@@ -128,7 +129,7 @@ def descend(
                 loss += optimizer.step(batch) * share
                 progress.advance(batch.rows)
             if not (math.isfinite(loss) and np.isfinite(network.weights).all()):
-                raise _diverged(check, f"the loss overflowed in epoch {epoch}")
+                raise diverged(check, f"the loss overflowed in epoch {epoch}")
             held_out = validate().mean_loss if validate else None
             rate = None if optimizer.name == "lbfgs" else optimizer.rate
             fit.history.append(Epoch(optimizer.name, loss, held_out, rate))
@@ -149,16 +150,8 @@ def descend(
         optimizer.restore_lowest()
 
 
-def refuse_divergence(check: Checks, network: Network, final: LossSums) -> None:
-    """Refuse weights that do far worse than a guess: this loss seldom overflows."""
-    loss, guess = final.mean_loss, math.log(network.classes)
-    if not loss <= 2 * guess:
-        raise _diverged(
-            check, f"the loss ended at {loss:.3g}, where a guess has {guess:.3g}"
-        )
-
-
-def _diverged(check: Checks, sign: str) -> ValueError:
+def diverged(check: Checks, sign: str) -> ValueError:
+    """Make the error for training that went astray."""
     return check.error(
         f"training diverged: {sign}. Lower `learning_rate`, and leave `scale=True`."
     )

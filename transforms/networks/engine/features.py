@@ -19,7 +19,17 @@ class FeatureColumns(ColumnPointers):
 
     def __init__(self, columns: Iterable[Floats]) -> None:
         self.columns = list(columns)
-        super().__init__(self.columns, len(self.columns[0]))
+        if (
+            isinstance(columns, np.ndarray)
+            and columns.flags.carray
+            and columns.dtype == float
+        ):
+            # Asking NumPy for each line's address takes longer than a small batch.
+            super().__init__(self.columns[:1], columns.shape[1])
+            steps = np.arange(len(columns)) * columns.shape[1] * 8
+            self.addresses = readonly(self.addresses[0] + steps)
+        else:
+            super().__init__(self.columns, len(self.columns[0]))
 
     def __reduce__(self) -> tuple[type["FeatureColumns"], tuple[list[Floats]]]:
         return FeatureColumns, (self.columns,)  # addresses hold in one process only

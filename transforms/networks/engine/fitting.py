@@ -10,7 +10,7 @@ from tidyverbs.core.checks import Checks
 from tidyverbs.core.kernels.arrays import Flags, Ints
 from tidyverbs.networks.engine.batches import Batches
 from tidyverbs.networks.engine.dataset import Dataset
-from tidyverbs.networks.engine.descent import Optimizer, descend, refuse_divergence
+from tidyverbs.networks.engine.descent import Optimizer, descend, diverged
 from tidyverbs.networks.engine.fit import Fit
 from tidyverbs.networks.engine.network import Network, untrained
 from tidyverbs.networks.engine.newton import (
@@ -58,6 +58,7 @@ def _fit(spec: TrainingSpec, dataset: Dataset) -> Fit:
             newton(spec, dataset, fit)
         else:
             _descend(spec, first, dataset, fit, rng)
+            _refuse_divergence(spec, dataset, fit)
         return fit
     small = _coefficients(spec, dataset) <= MAX_COEFFICIENTS
     infinite = (_by_newton if small else _by_lbfgs)(spec, first, dataset, fit, rng)
@@ -86,7 +87,7 @@ def _by_newton(
         # About as many epochs of L-BFGS as would pay for Newton's steps.
         budget = 20 + _coefficients(spec, dataset) // 4
         epochs = budget if first == "lbfgs" != spec.optimizer else None
-        _descend(spec._replace(epochs=epochs), first, dataset, fit, rng, final=False)
+        _descend(spec._replace(epochs=epochs), first, dataset, fit, rng)
         if first == "lbfgs" and fit.has_converged and spec.l2:
             return np.zeros(len(spec.features), bool)
     return newton(spec, dataset, fit)
@@ -99,8 +100,8 @@ def _by_lbfgs(
     if not spec.l2 and (lone := lone_separators(dataset, complete=False)).any():
         return lone
     if first != "lbfgs":
-        _descend(spec, first, dataset, fit, rng, final=False)
-    _descend(spec._replace(batch_size=None), "lbfgs", dataset, fit, rng, final=False)
+        _descend(spec, first, dataset, fit, rng)
+    _descend(spec._replace(batch_size=None), "lbfgs", dataset, fit, rng)
     is_complete = predicts_all(fit.history[-1].loss, dataset.rows)
     return (fit.scaling.factor > 0) & is_complete
 
@@ -126,7 +127,10 @@ def _validated(spec: TrainingSpec, dataset: Dataset) -> Fit:
         if optimum.penalty:
             return optimum
     first = _first_optimizer(spec, dataset, len(rows))
-    _descend(spec, first, dataset, fit, rng, split=(held_out, rows))
+    _descend(spec, first, dataset, fit, rng, (held_out, rows))
+    _refuse_divergence(
+        spec, Dataset(dataset.local.take(rows[:: len(rows) // 10_000 + 1])), fit
+    )
     return fit
 
 
@@ -163,27 +167,31 @@ def _descend(
     dataset: Dataset,
     fit: Fit,
     rng: np.random.Generator,
-    *,
     split: tuple[Ints, Ints] | None = None,
-    final: bool = True,
 ) -> None:
     """Run a first-order optimizer, on the second part of any `split` of the rows."""
     optimizer = Optimizer(name, fit, spec)
-    total = partial(dataset.loss_sums, fit.network, fit.scaling)
     if dataset.remote:
+        total = partial(dataset.loss_sums, fit.network, fit.scaling)
         descend(optimizer, lambda: [total()], dataset.rows)
-    else:
-        features, codes = dataset.local[:2]
-        batches = partial(Batches, fit.network, features, fit.scaling.scales, codes)
-        held_out, rows = split or (None, np.arange(dataset.rows))
-        validate = batches(held_out).total if split else None
-        one_pass = partial(batches(rows, spec.batch_size).one_pass, rng)
-        descend(optimizer, one_pass, len(rows), validate)
-    if final:
-        sample = (
-            total if dataset.remote else batches(rows[:: len(rows) // 10_000 + 1]).total
-        )
-        refuse_divergence(spec.check, fit.network, sample())
+        return
+    features, codes = dataset.local[:2]
+    batches = partial(Batches, fit.network, features, fit.scaling.scales, codes)
+    held_out, rows = split or (None, np.arange(dataset.rows))
+    one_pass = partial(batches(rows, spec.batch_size).one_pass, rng)
+    descend(optimizer, one_pass, len(rows), batches(held_out).total if split else None)
+
+
+def _refuse_divergence(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
+    """Refuse weights that do far worse than a guess: this loss seldom overflows."""
+    rows = np.random.default_rng(0).integers(len(dataset.local.codes), size=240)
+    guess = math.log(fit.network.classes)
+    for part in (Dataset(dataset.local.take(rows)), dataset):  # a sample may clear it
+        if (loss := part.loss_sums(fit.network, fit.scaling).mean_loss) <= 2 * guess:
+            return
+    raise diverged(
+        spec.check, f"the loss ended at {loss:.3g}, where a guess has {guess:.3g}"
+    )
 
 
 def _split(

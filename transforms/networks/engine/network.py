@@ -1,15 +1,19 @@
 """A multilayer perceptron as arrays: its forward pass and its back-propagation."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Codes, Floats
-from tidyverbs.core.threads import in_blocks
+from tidyverbs.core.threads import in_blocks, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.kernels import backprop
 from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
+
+MIN_TASK = 2**22
+"""Multiplications that are worth handing to another thread."""
 
 
 class Network:
@@ -51,7 +55,7 @@ class Network:
     ) -> tuple[Floats, Codes]:
         """Give classes x rows of probabilities, and each row's likeliest class.
 
-        A row with a feature that is not finite has NaN for every probability.
+        A row with a feature that is not finite has NaN for every probability, and -1.
         """
         shares = np.empty((self.classes, features.rows))
         winners = np.empty(features.rows, np.int32)
@@ -61,7 +65,11 @@ class Network:
         def fill(start: int, stop: int) -> None:
             backprop.predict(*inputs, start, stop, shares, winners)
 
-        in_blocks(fill, features.rows, self.block, title=title)
+        # Rows are independent, so here the blocks may be evened out over the threads.
+        work = features.rows * (len(self.weights) + 16 * sum(self.sizes))
+        threads = min(thread_count(), work // MIN_TASK + 1)
+        blocks = max(math.ceil(features.rows / self.block / threads), 1) * threads
+        in_blocks(fill, features.rows, features.rows // blocks + 1, title=title)
         return shares, winners
 
     def loss_and_gradient(

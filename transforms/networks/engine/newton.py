@@ -193,8 +193,7 @@ def firth(spec: TrainingSpec, dataset: Dataset, scaling: Scaling) -> Fit:
 
 def _sum_to_zero(layer: Floats) -> Floats:
     """Centre each term's weights for several classes, which changes no probability."""
-    mean: Floats = layer.mean(axis=1, keepdims=True)
-    return layer - mean * (layer.shape[1] > 1)
+    return layer - np.mean(layer, axis=1)[:, None] if layer.shape[1] > 1 else layer
 
 
 def _score_norm(move: Floats, scaling: Scaling, dataset: Dataset) -> float:

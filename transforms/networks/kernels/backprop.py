@@ -4,6 +4,8 @@ A network's tile has a line for each input and hidden unit, with a line of ones 
 each layer, and then the classes' scores.
 """
 
+import numpy as np
+
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 from tidyverbs.core.kernels.jit import inner, kernel, non_literal
 from tidyverbs.networks.kernels import activations, gemm, tiles
@@ -20,23 +22,25 @@ def predict(
     out: Floats,
     winners: Codes,
 ) -> None:
-    """Write each class's probability to a line of `out`, and the likeliest class."""
+    """Write each class's probability to a line of `out`, and the likeliest or -1."""
     tile = tiles.new_tile(_lines(sizes), stop - start)
     scores, results = tile[-len(out) :], tiles.new_tile(len(out) + 2, stop - start)
     tops, totals, shares = results[0], results[1], results[2:]
+    panel = np.empty(gemm.PANEL_SIZE)
     for first in range(start, stop, tile.shape[1]):
         rows = min(tile.shape[1], stop - first)
         tiles.read(addresses, scales, first, rows, tile)
-        _forward(sizes, weights, tile)
+        _forward(sizes, weights, tile, panel)
         activations.softmax(scores, tops, totals, shares)
         best = winners[first:]
         for r in range(rows):
-            best[r] = 0  # even where the scores are NaN
+            best[r] = -1
         for k in range(len(out) - 1, -1, -1):
             line = out[k, first:]
             for r in range(rows):
                 line[r] = shares[k, r]
-                best[r] = k if scores[k, r] == tops[r] else best[r]
+                is_top = (scores[k, r] == tops[r]) & (totals[r] > 0)  # not if NaN
+                best[r] = k if is_top else best[r]
 
 
 @kernel
@@ -55,11 +59,12 @@ def add_gradient(
     tile = tiles.new_tile(_lines(sizes), stop - start)
     scores, results = tile[-classes:], tiles.new_tile(classes + 2, stop - start)
     tops, totals, shares = results[0], results[1], results[2:]
+    panel = np.empty(gemm.PANEL_SIZE)
     spare = tiles.new_tile(len(tile) - sizes[0], stop - start)
     for first in range(start, stop, tile.shape[1]):
         rows = min(tile.shape[1], stop - first)
         tiles.read(addresses, scales, first, rows, tile)
-        _forward(sizes, weights, tile)
+        _forward(sizes, weights, tile, panel)
         activations.softmax(scores, tops, totals, shares)
         truths = codes[first : first + rows]
         loss += activations.cross_entropy(scores, tops, totals, shares, truths)
@@ -71,8 +76,8 @@ def add_gradient(
             inputs = tile[line : line + count + 1]
             gemm.add_products(inputs, errors, gradient[at:], non_literal(0))
             if depth:
-                back = spare[:count]
-                gemm.weighted_sums(weights[at:], non_literal(1), units, errors, back)
+                back, layer = spare[:count], weights[at:]
+                gemm.weighted_sums(layer, non_literal(1), units, errors, back, panel)
                 errors = tile[line : line + count]
                 activations.tanh_backward(back, errors)
     return loss
@@ -87,7 +92,7 @@ def _lines(sizes: Ints) -> int:
 
 
 @inner
-def _forward(sizes: Ints, weights: Floats, tile: Floats) -> None:
+def _forward(sizes: Ints, weights: Floats, tile: Floats, panel: Floats) -> None:
     """Fill a tile from its inputs. A single output is scored against a line of 0."""
     line = at = 0
     for depth in range(len(sizes) - 1):
@@ -97,7 +102,7 @@ def _forward(sizes: Ints, weights: Floats, tile: Floats) -> None:
         sums = tile[line : line + units] if is_hidden else tile[-units:]
         for r in range(tile.shape[1]):
             tile[line + units * is_hidden, r] = is_hidden
-        gemm.weighted_sums(weights[at:], units, non_literal(1), inputs, sums)
+        gemm.weighted_sums(weights[at:], units, non_literal(1), inputs, sums, panel)
         if is_hidden:
             activations.tanh(sums, tile[-1])  # the scores' line is yet to be written
         at += count * units

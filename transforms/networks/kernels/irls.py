@@ -47,19 +47,19 @@ def add_derivatives(
     tile, spare, rest = room[:lines], room[lines : 2 * lines], room[2 * lines :]
     scores, shares = rest[:classes], rest[classes : 2 * classes]
     clipped, tops, totals, counts = rest[2 * classes : -3], rest[-3], rest[-2], rest[-1]
-    loss, width = 0.0, room.shape[1]
+    loss, width, panel = 0.0, room.shape[1], np.empty(gemm.PANEL_SIZE)
     for first in range(start, stop, width):
         rows = min(width, stop - first)
         tiles.read(addresses, scales, first, rows, tile)
         for r in range(width):
             scores[0, r], counts[r] = 0.0, 1.0
-        gemm.weighted_sums(weights, units, non_literal(1), tile, scores[-units:])
+        gemm.weighted_sums(weights, units, non_literal(1), tile, scores[-units:], panel)
         activations.softmax(scores, tops, totals, shares)
         truths = codes[first : first + rows]
         _clip(shares, truths, clipped)
         loss += activations.cross_entropy(scores, tops, totals, shares, truths)
         if len(whitener):
-            gemm.weighted_sums(whitener, lines, non_literal(1), tile, spare)
+            gemm.weighted_sums(whitener, lines, non_literal(1), tile, spare, panel)
             _add_leverages(spare, clipped, counts, shares[1])
         gemm.add_products(tile, shares[-units:], out.gradient, non_literal(0))
         _add_grams(tile, clipped, counts, tops, spare, out.grams)

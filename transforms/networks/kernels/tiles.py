@@ -13,7 +13,7 @@ from tidyverbs.core.kernels.jit import (
     kernel,
     no_alloc_kernel,
 )
-from tidyverbs.core.kernels.pointers import floats_at
+from tidyverbs.core.kernels.pointers import floats_at, prefetch
 
 MAX_TILE_ROWS = 240
 """No power of two, at which the lines would evict each other from the cache."""
@@ -41,6 +41,9 @@ def read(addresses: Ints, scales: Floats, start: int, count: int, out: Floats) -
     for i in range(len(addresses)):
         column = floats_at(addresses[i] + 8 * start)
         center, factor = scales[0, i], scales[1, i]
+        if i + 1 < len(addresses):  # runs are too short for the processor to foresee
+            for r in range(0, count, 8):
+                prefetch(addresses[i + 1] + 8 * (start + r))
         for r in range(count):
             out[i, r] = (column[r] - center) * factor + (column[r] - column[r])
         for r in range(np.uint64(count), np.uint64(out.shape[1])):
