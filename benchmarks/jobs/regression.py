@@ -8,6 +8,7 @@ import numpy as np
 import pingouin
 import polars as pl
 import polars_ds as pds
+import pyfixest
 from pyfixest.core.demean import demean
 from sklearn.linear_model import LinearRegression
 
@@ -28,13 +29,30 @@ def goals() -> Iterator[Job]:
     def warm_up() -> None:
         untidy(1_000).pipe(tv.residualize, "y", on=ON, by="firm")
 
+    for rows, ratio in ((2_000_000, 10), (200_000, 6)):
+        yield Job(
+            f"regression_terms, {rows:,} rows, two absorbed factors, clustered by one",
+            functools.partial(panel_race, rows, {"cluster": "firm"}, {"CRV1": "firm"}),
+            ratio=ratio,
+        )
+    yield Job(
+        "regression_terms listing 1,900 levels, 50,000 rows",
+        lambda: listing_race(50_000, 1_900),
+        seconds=0.5,
+    )
+    yield Job("the same, 500,000 rows", lambda: listing_race(500_000, 1_900))
+    yield Job(
+        "residualize, 1M rows, two factors linked in a chain",
+        lambda: chain_race(1_000_000),
+        seconds=2,
+    )
     yield Job(
         "residualize, 5M rows, 5 controls",
         lambda: residual_race(numbers(ROWS), ON),
         ratio=3,
         megabytes=100,
     )
-    for groups, ratio in ((5_000, 3), (500_000, None)):
+    for groups, ratio in ((5_000, 4), (500_000, None)):
         for layout in ("contiguous", "interleaved"):
             yield Job(
                 f"residualize, 5M rows, {groups:,} {layout} groups",
@@ -102,6 +120,23 @@ def breadth(scale: str) -> Iterator[Job]:
             {"pingouin": wide().to_pandas().pcorr},
         ),
         "regression_terms": lambda: terms_race(frame()),
+        "regression_terms, hc1": lambda: panel_race(rows, {"vcov": "hc1"}, "hetero"),
+        "regression_terms, clustered two ways": lambda: panel_race(
+            rows, {"cluster": ["firm", "year"]}, {"CRV1": "firm+year"}
+        ),
+        "regression_terms, Driscoll-Kraay, lazy": lambda: lazy(
+            tv.regression_terms, "y", on=ON, hac_lags=5, order_by="firm"
+        ),
+        "regression_terms, one factor absorbed and one listed, clustered": lambda: (
+            alone(
+                tv.regression_terms,
+                "y",
+                on=ON,
+                factors=["firm", "sector"],
+                absorb="firm",
+                cluster="firm",
+            )
+        ),
         "regression_terms, sectors by date, lazy": lambda: lazy(
             tv.regression_terms, "y", on="x0", factors="sector", by="date"
         ),
@@ -195,15 +230,48 @@ def terms_race(frame: pl.DataFrame) -> Race:
     )
 
 
+def with_factors(frame: pl.DataFrame, **levels: int) -> pl.DataFrame:
+    """Add factors of so many random levels, on which y and x0 depend."""
+    rng = np.random.default_rng(3)
+    codes = {name: rng.integers(n, size=len(frame)) for name, n in levels.items()}
+    return frame.with_columns(
+        pl.col("y", "x0") + sum(map(np.sin, codes.values())), **codes
+    )
+
+
+def panel_race(rows: int, errors: dict[str, Any], vcov: Any) -> Race:
+    """pyfixest gets a pandas frame ready-made, and keeps nothing that it need not."""
+    frame = with_factors(numbers(rows), firm=rows // 20, year=50)
+    data, formula = frame.to_pandas(), f"y ~ {' + '.join(ON)} | firm + year"
+    options = {"on": ON, "factors": ["firm", "year"], "absorb": True, **errors}
+    lean = {"lean": True, "copy_data": False, "store_data": False, "fixef_rm": "none"}
+    return Race(
+        lambda: frame.pipe(tv.regression_terms, "y", **options)["std_error"],
+        {"pyfixest": lambda: pyfixest.feols(formula, data, vcov, **lean).se()},
+        agree=lambda ours, theirs: bool(np.allclose(ours, theirs, 1e-7, 0)),
+    )
+
+
+def listing_race(rows: int, levels: int) -> Race:
+    frame = with_factors(numbers(rows), firm=levels)
+    return Race(lambda: frame.pipe(tv.regression_terms, "y", on=ON, factors="firm"))
+
+
+def chain_race(rows: int) -> Race:
+    """Each worker has two firms, and each firm two workers."""
+    place = pl.int_range(pl.len())
+    frame = numbers(rows).with_columns(worker=place // 6, firm=(place + 3) // 6)
+    return Race(
+        lambda: frame.pipe(tv.residualize, "y", on=ON, factors=["worker", "firm"])
+    )
+
+
 def factor_race(frame: pl.DataFrame, *levels: int) -> Race:
     """pyfixest gets its codes and matrix ready-made, and only demeans."""
-    rng = np.random.default_rng(3)
-    codes = np.column_stack([rng.integers(n, size=len(frame)) for n in levels])
-    factors = {f"f{i}": column for i, column in enumerate(codes.T)}
-    effects = sum(np.sin(column) for column in codes.T)
-    frame = frame.with_columns(pl.col("y", "x0") + effects, **factors)
+    factors = {f"f{i}": count for i, count in enumerate(levels)}
+    frame = with_factors(frame, **factors)
     values, ones = frame.select("y", *ON).to_numpy(), np.ones(len(frame))
-    codes = codes.astype(np.uint64)
+    codes = frame.select(*factors).to_numpy(order="c").astype(np.uint64)
 
     def agree(ours: pl.Series, demeaned: Any) -> bool:
         y, x = demeaned[:, 0], demeaned[:, 1:]

@@ -72,3 +72,61 @@ def assert_close(actual, expected, rtol=1e-9, atol=1e-10):
     expected = np.array(expected, float)
     assert actual.is_null().to_list() == np.isnan(expected).tolist()
     np.testing.assert_allclose(actual.to_numpy(), expected, rtol=rtol, atol=atol)
+
+
+def panel(rows=400, seed=0):
+    """Make an unbalanced panel of firms in states, with clustered and uneven errors."""
+    frame = random_frame(rows, seed, firm=30, year=14, kind=3)
+    firm, year = pl.col("firm"), pl.col("year")
+    return frame.with_columns(
+        a=pl.col("a") + firm.sin() + year.cos(),
+        y=pl.col("y") * (1 + pl.col("b").abs()) + 3 * (2 * firm).sin() + 4 * year.sin(),
+        state=firm // 2,
+    )
+
+
+def dense_design(frame, on, factors, intercept=True):
+    """Give the columns of a fit by name, without those that earlier ones determine."""
+    columns = {"(Intercept)": np.ones(len(frame))} if intercept else {}
+    for factor in factors:
+        for level in frame[factor].unique().sort()[int(bool(columns)) :]:
+            columns[f"{factor}{level}"] = (frame[factor] == level).to_numpy() * 1.0
+    kept = {}
+    for name, column in (columns | {name: frame[name] for name in on}).items():
+        if np.linalg.matrix_rank(np.array([*kept.values(), column])) > len(kept):
+            kept[name] = np.asarray(column)
+    return kept
+
+
+def sandwich(frame, on, factors=(), weights=None, intercept=True, **errors):
+    """Give the terms of "y", their estimates and covariance, and the tests' df."""
+    design = dense_design(frame, on, factors, intercept)
+    x, y = np.array(list(design.values())).T, frame["y"].to_numpy()
+    (n, k), w = x.shape, frame[weights].to_numpy() if weights else np.ones(len(y))
+    bread = np.linalg.inv(x.T * w @ x)
+    estimates = bread @ (x.T * w @ y)
+    e = y - x @ estimates
+    df, scale, kernel = n - k, n / (n - k), np.eye(n)
+    if errors.get("vcov") == "hc3":
+        e = e / (1 - w * (x @ bread * x).sum(axis=1))
+    if cluster := errors.get("cluster"):
+        same = [np.equal.outer(*[frame[c].to_numpy()] * 2) for c in cluster]
+        kernel, df = np.any(same, axis=0), min(frame[c].n_unique() for c in cluster) - 1
+        nested = [f for f in factors if is_nested(frame, f, cluster)]
+        k -= len(dense_design(frame, [], nested)) - 1
+    if "hac_lags" in errors:
+        times = frame[errors["order_by"]].rank("dense").to_numpy().astype(int)
+        kernel = 1 - abs(np.subtract.outer(times, times)) / (errors["hac_lags"] + 1)
+        kernel, df = kernel.clip(0), times.max() - 1
+    if cluster or "hac_lags" in errors:
+        scale = (n - 1) / (n - k) * (df + 1) / df
+    scores = (x * (w * e)[:, None]) @ bread
+    covariance = (
+        scale * scores.T @ kernel @ scores if errors else bread * (w @ e**2) / df
+    )
+    return list(design), estimates, covariance, df
+
+
+def is_nested(frame, factor, cluster):
+    cells = (frame.select(f=factor, c=name).n_unique() for name in cluster)
+    return frame[factor].n_unique() in cells

@@ -6,7 +6,7 @@ import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -121,6 +121,50 @@ def test_a_gap_in_one_feature_does_not_excuse_unlinked_levels():
     model = tv.Residualizer(factors=["f", "h"]).fit(train.with_columns(y="x"))
     with pytest.raises(ValueError, match="in row 0"):
         model.transform(pl.DataFrame({"f": "a", "h": "q", "x": np.nan, "y": 1}))
+
+
+def test_the_slopes_are_kept_and_a_pandas_index_names_the_controls():
+    frame = random_frame(50, holes=0.05, f=3).select("x", "y", "a", "b", "f")
+    data = frame.with_columns(twice=2 * pl.col("a")).to_pandas()
+    model = tv.Residualizer(on=data.columns[[2, 3, 5]], factors=data.columns[4:5])
+    options = {"on": ["a", "b"], "factors": "f", "absorb": True}
+    expected = [
+        [*tv.regression_terms(frame, y, **options)["estimate"], 0] for y in "xy"
+    ]
+    np.testing.assert_allclose(model.fit(data).coef_, expected)
+
+
+def test_an_unseen_level_can_get_the_mean_effect():
+    train, test = FRAME.filter(pl.col("f") > 0), FRAME.filter(f=0)
+    weights = np.linspace(1, 2, len(train))
+    model = tv.Residualizer(**OPTIONS, handle_unknown="mean")
+    model.fit(train, sample_weight=weights)
+    as_seen = [model.transform(test.with_columns(f=f)) for f in (1, 2, 3)]
+    mass = np.bincount(train["f"], weights)[1:]
+    expected = np.average(as_seen, axis=0, weights=mass)
+    np.testing.assert_allclose(model.transform(test), expected)
+    assert np.isnan(model.transform(test.with_columns(f=None))).all()
+
+
+def test_an_unseen_site_in_a_known_region_gets_the_mean_of_all():
+    train = pl.DataFrame({"site": [*"aabbcc"], "region": [*"nnnnss"], "y": range(6)})
+    test = pl.DataFrame({"site": [*"dab"], "region": [*"nns"], "y": [10, 10, 10]})
+    model = tv.Residualizer(factors=["site", "region"], handle_unknown="mean")
+    np.testing.assert_allclose(model.fit(train).transform(test)[:, 0], [7.5, 9.5, 7.5])
+
+
+def test_each_site_can_be_left_out_in_turn():
+    remove = tv.Residualizer(**OPTIONS, handle_unknown="mean")
+    model, y = make_pipeline(remove, LinearRegression()), np.arange(120.0)
+    scores = cross_val_score(model, FRAME, y, groups=FRAME["f"], cv=LeaveOneGroupOut())
+    assert np.isfinite(scores).all()
+
+
+def test_an_offset_costs_later_rows_no_digits():
+    far = FRAME.with_columns(pl.col("a", "y") + 1e12)
+    near = far.with_columns(pl.col("a", "y") - 1e12)
+    ours, right = (tv.Residualizer(**OPTIONS).fit_transform(f) for f in (far, near))
+    np.testing.assert_allclose(ours, right, atol=1e-10)
 
 
 def test_a_pipeline_can_no_longer_predict_from_the_confounder():

@@ -58,6 +58,33 @@ def test_a_long_chain_of_levels_converges():
     assert_fits_like_dummies(chain(150), ["f", "h"])
 
 
+PLACE = pl.int_range(pl.len())
+THIN = {
+    "chain": {"f": PLACE // 6, "h": (PLACE + 3) // 6},
+    "wide chain": {"f": PLACE // 6, "h": PLACE // 6 + pl.col("k")},
+    "tree": {
+        "f": PLACE // 4,
+        "h": pl.when(PLACE % 4 < 2).then(PLACE // 4).otherwise(PLACE // 8),
+    },
+    "grid": {"f": PLACE // 4, "h": PLACE // 4 + PLACE % 2 + 70 * (PLACE // 2 % 2)},
+}
+
+
+@pytest.mark.parametrize("shape", THIN.values(), ids=THIN)
+@pytest.mark.parametrize("more", [[], ["k"]], ids=str)
+def test_thinly_connected_factors_take_few_iterations(monkeypatch, shape, more):
+    monkeypatch.setattr(schur, "MAX_ITERATIONS", 200 if more else 80)
+    frame = random_frame(20_000, k=3).with_columns(**shape)
+    frame = frame.with_columns(pl.col("y") + F.sqrt() - H / 50, b=F.sin() + H / 9)
+    options = {"on": ["a", "b"], "factors": ["f", "h", *more], "weights": "w"}
+    result = frame.pipe(tv.residualize, "y", **options)
+    for factor in options["factors"]:
+        sums = result.group_by(factor).agg(pl.col("y_resid").dot("w"))
+        assert sums["y_resid"].abs().max() < 1e-8
+    terms = frame.pipe(tv.regression_terms, "y", absorb=True, **options)
+    assert terms["estimate"].is_null().to_list() == [False, True]
+
+
 @pytest.mark.parametrize("factors", [["f", "h"], ["f", "h", "k"]], ids=str)
 def test_very_uneven_weights_converge_to_the_right_fit(factors):
     frame = random_frame(600, f=100, h=60, k=9).with_columns(w=1e4 ** pl.col("w"))
@@ -67,8 +94,8 @@ def test_very_uneven_weights_converge_to_the_right_fit(factors):
 
 
 def test_an_iteration_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(schur, "MAX_ITERATIONS", 20)
-    with pytest.raises(ValueError, match="`factors` did not converge in 20 iterations"):
+    monkeypatch.setattr(schur, "MAX_ITERATIONS", 5)
+    with pytest.raises(ValueError, match="`factors` did not converge in 5 iterations"):
         chain(150).pipe(tv.residualize, "y", factors=["f", "h"])
 
 

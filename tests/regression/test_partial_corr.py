@@ -167,16 +167,18 @@ def test_a_perfect_correlation_is_certain():
         ("x", {}, "`columns` must have at least two"),
         (["x", "y"], {"confidence": 95}, "`confidence` must be between 0 and 1"),
         (["x", "y"], {"method": "kendall"}, "`method` must be one of"),
-        (
-            ["y", "z"],
-            {"by": "x"},
-            '`by` names "x", which is also a column of the result',
-        ),
     ],
 )
 def test_a_senseless_call_is_refused(columns, options, message):
     with pytest.raises(ValueError, match=f"partial_corr: {message}"):
         TABLE.lazy().pipe(tv.partial_corr, columns, **options)
+
+
+def test_a_key_that_is_named_like_a_result_gets_a_prefix(make_frame):
+    frame = make_frame(**TABLE.rename({"g": "n"}).with_columns(by_n=1).to_dict())
+    result = pair(frame, by=["n", "by_n"]).lazy().collect()
+    assert result.columns[:3] == ["by_by_n", "by_n", "x"]
+    assert result["by_by_n", "n"].rows() == [("a", 3), ("b", 3), ("c", 2)]
 
 
 def test_a_result_too_long_to_hold_is_refused(monkeypatch):

@@ -195,6 +195,15 @@ def test_one_name_cannot_serve_several_columns():
         LINE.pipe(tv.residualize, ["x", "y"], name="left")
 
 
+def test_a_prefix_goes_before_each_name_and_excludes_a_name():
+    assert LINE.pipe(tv.residualize, ["x", "y"], prefix="my_").columns[2:] == [
+        "my_x_resid",
+        "my_y_resid",
+    ]
+    with pytest.raises(ValueError, match="`name` and `prefix` exclude each other"):
+        LINE.pipe(tv.residualize, "y", name="left", prefix="my_")
+
+
 def test_too_many_controls_are_refused_at_the_call():
     frame = pl.LazyFrame(schema={f"c{i}": pl.Float64 for i in range(2_002)})
     with pytest.raises(ValueError, match="`on` has 2,001 columns"):

@@ -20,7 +20,7 @@ def test_the_terms_are_those_of_r(case):
     result = frame.pipe(tv.regression_terms, target, **options)
     expected = pl.DataFrame(case["coefficients"])
     assert result["term"].to_list() == expected["term"].to_list()
-    for ours, theirs in zip(result.drop("term"), expected.drop("term"), strict=True):
+    for ours, theirs in zip(result[:, 1:5], expected.drop("term"), strict=True):
         assert_close(ours, theirs, 1e-12, 0)
 
 
@@ -29,7 +29,7 @@ def test_the_summary_is_that_of_r(case):
     frame, target, options = obvious.lm_call(case)
     result = frame.pipe(tv.regression_summary, target, **options)
     keys = ["n", "df_residual", "sigma", "r_squared", "adj_r_squared", "f", "f_p"]
-    assert result.row(0) == pytest.approx([case[k] for k in keys], rel=1e-12, abs=0)
+    assert result.row(0)[:7] == pytest.approx([case[k] for k in keys], rel=1e-12, abs=0)
 
 
 def test_longley_has_twelve_certified_digits():
@@ -77,7 +77,7 @@ def test_a_weighted_fit_follows_the_textbook(factors, intercept):
     assert_close(terms["std_error"], np.sqrt(inverse.diagonal() * left / df))
     adjusted = 1 - left / df / (total / (len(y) - intercept))
     expected = [len(y), df, (left / df) ** 0.5, 1 - left / total, adjusted, f]
-    assert summary.row(0) == pytest.approx([*expected, stats.f.sf(f, tested, df)])
+    assert summary.row(0)[:7] == pytest.approx([*expected, stats.f.sf(f, tested, df)])
 
 
 @BOTH
@@ -121,16 +121,16 @@ def test_a_factor_loses_no_digit_to_an_offset(factors):
 
 def test_too_many_levels_to_list_point_to_absorbing():
     frame = random_frame(2_002).with_row_index("f")
-    with pytest.raises(ValueError, match=r'"f", whose 2,002 levels .* `absorb=True`'):
+    with pytest.raises(ValueError, match=r'"f", whose 2,002 levels .*`absorb=True`'):
         frame.pipe(tv.regression_terms, "y", factors="f")
 
 
 def test_no_degrees_of_freedom_give_nulls(make_frame):
     frame = make_frame(x=[1, 2], y=[7, 1])
     terms = frame.pipe(tv.regression_terms, "y", on="x").lazy().collect()
-    assert terms.rows() == [("(Intercept)", *[None] * 4), ("x", *[None] * 4)]
+    assert terms.rows() == [("(Intercept)", *[None] * 6), ("x", *[None] * 6)]
     summary = frame.pipe(tv.regression_summary, "y", on="x").lazy().collect()
-    assert summary.rows() == [(2, 0, *[None] * 5)]
+    assert summary.rows() == [(2, 0, *[None] * 6)]
 
 
 def test_a_perfect_fit_tests_no_term_against_rounding():
@@ -139,12 +139,12 @@ def test_a_perfect_fit_tests_no_term_against_rounding():
     assert_close(terms["estimate"], [0, 1 / 3, 0])
     assert terms.select("std_error", "p_value").rows() == [(0, None)] * 3
     summary = frame.pipe(tv.regression_summary, "y", on=["a", "b"])
-    assert summary.row(0) == (20, 17, 0, 1, 1, np.inf, 0)
+    assert summary.row(0) == (20, 17, 0, 1, 1, np.inf, 0, None)
 
 
 def test_there_is_no_f_test_without_terms_or_without_variation():
     frame = pl.DataFrame({"y": [1, 2, 3], "flat": [0.1] * 3})
     mean_only = frame.pipe(tv.regression_summary, "y")
-    assert mean_only.row(0) == (3, 2, pytest.approx(1), 0, 0, None, None)
+    assert mean_only.row(0) == (3, 2, pytest.approx(1), 0, 0, None, None, None)
     flat = frame.pipe(tv.regression_summary, "flat", on="y")
-    assert flat.row(0) == (3, 1, 0, None, None, None, None)
+    assert flat.row(0) == (3, 1, 0, *[None] * 5)

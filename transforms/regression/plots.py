@@ -55,7 +55,7 @@ def plot_partial(
     design = ModelFrame(spec, read(check.guarded(frame.lazy()), spec.inputs)).design(
         spec.targets
     )
-    (solution,) = design.fit(lambda solution: solution)
+    solution = design.solve()
     if solution.df[0] < 2:
         raise check.error(
             f"{solution.n[0]} complete rows leave no degree of freedom to plot."

@@ -19,6 +19,7 @@ def residualize(
     intercept: bool = True,
     tolerance: float = 0.0,
     name: str | None = None,
+    prefix: str = "",
 ) -> Frame:
     """Add the residuals of each column's least-squares fit, as `{column}_resid`.
 
@@ -32,7 +33,7 @@ def residualize(
     on
         Numeric controls.
     factors
-        Categorical controls, of any type and with any number of levels.
+        Fixed effects: categories of any type, with any number of levels.
     by
         Fit each of these groups on its own.
     weights
@@ -44,6 +45,8 @@ def residualize(
         is so only if the rounding of its type can explain what is left.
     name
         The new column, when there is one. It may replace a column.
+    prefix
+        Text to put before the names of the new columns.
 
     Examples
     --------
@@ -63,6 +66,8 @@ def residualize(
         intercept=intercept,
         tolerance=tolerance,
     )
-    outputs = dict.fromkeys(residual_names(check, spec.targets, name), pl.Float64)
+    outputs = dict.fromkeys(
+        residual_names(check, spec.targets, name, prefix), pl.Float64
+    )
     frame = check.guarded(frame)
     return add_columns(frame, spec.inputs, lambda d: residuals(spec, d), outputs)

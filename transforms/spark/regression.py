@@ -2,6 +2,7 @@
 
 import polars as pl
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructField
 
 from tidyverbs.core.checks import Columns, Inputs
 from tidyverbs.regression.engine.correlations import SCHEMA, CorrelationSpec
@@ -23,6 +24,7 @@ def residualize(
     intercept: bool = True,
     tolerance: float = 0.0,
     name: str | None = None,
+    prefix: str = "",
 ) -> DataFrame:
     """Do what `tidyverbs.residualize` does, to a Spark table.
 
@@ -50,7 +52,7 @@ def residualize(
         intercept=intercept,
         tolerance=tolerance,
     )
-    names = residual_names(source.check, spec.targets, name)
+    names = residual_names(source.check, spec.targets, name, prefix)
     outputs = dict.fromkeys(names, pl.Float64)
     if spec.by:
         return source.add_columns(
@@ -95,8 +97,9 @@ def partial_corr(
     )
     call = CorrelationSpec.checked(spec, method, given_others, confidence)
     if spec.by:
-        spec.schema(SCHEMA)  # refuses a key that has the name of a result
-        fields = [*(source.fields[k] for k in spec.by), *spark_fields(check, SCHEMA)]
+        keys = zip(spec.schema(SCHEMA), spec.by, strict=False)
+        fields = [StructField(name, source.fields[key].dataType) for name, key in keys]
+        fields += spark_fields(check, SCHEMA)
         return source.summarise(spec.inputs, call.compute, fields, by=spec.by)
     if call.ranked:
         raise check.error(

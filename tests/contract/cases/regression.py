@@ -10,6 +10,7 @@ def panel():
         sector=pl.Series(["oil", "oil", "bank", "oil", "tech", "bank"] * 6),
         land=pl.Series((["de"] * 5 + ["fr"] * 4) * 4),
         month=pl.Series(["jan", "feb"] * 18),
+        week=np.arange(36) // 4,
     )
 
 
@@ -17,6 +18,8 @@ PAIR, NUMBERS = ["signal", "gain"], ("signal", "size")
 PLAIN = {"on": "size"}
 CROSSED = {"on": "size", "factors": ["sector", "land"], "by": "month"}
 WEIGHTED = CROSSED | {"weights": "cap"}
+CLUSTERED = WEIGHTED | {"absorb": "land", "cluster": "week"}
+LAGGED = CROSSED | {"hac_lags": 2, "order_by": "week"}
 
 
 def cases(verb, subject, does, **variants):
@@ -37,7 +40,16 @@ CASES = [
         plain=PLAIN,
         ranked=CROSSED | {"method": "spearman", "given_others": True},
     ),
-    *cases("regression_terms", "signal", "summarises", plain=PLAIN, weighted=WEIGHTED),
-    *cases("regression_summary", "signal", "summarises", weighted=WEIGHTED),
+    *cases(
+        "regression_terms",
+        "signal",
+        "summarises",
+        plain=PLAIN,
+        weighted=WEIGHTED,
+        clustered=CLUSTERED,
+    ),
+    *cases(
+        "regression_summary", "signal", "summarises", weighted=WEIGHTED, lagged=LAGGED
+    ),
     *cases("plot_partial", PAIR, "plots", plain=PLAIN | {"factors": "sector"}),
 ]

@@ -13,8 +13,8 @@ from tidyverbs.core.frames import Data, Types
 from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.progress import Progress
 from tidyverbs.regression.engine.design import ModelFrame, same_rows
-from tidyverbs.regression.engine.spec import RegressionSpec
-from tidyverbs.regression.engine.tables import two_sided
+from tidyverbs.regression.engine.inference import two_sided
+from tidyverbs.regression.engine.spec import RegressionSpec, checked_confidence
 from tidyverbs.regression.kernels.solve import Solution
 
 SCHEMA: Types = {
@@ -55,10 +55,7 @@ class CorrelationSpec(NamedTuple):
         if len(spec.targets) < 2:
             raise check.error("`columns` must have at least two columns, to pair up.")
         spec.require_width("`columns` and `on` have", len([*spec.targets, *spec.on]))
-        if not 0 < check.number("confidence", confidence) < 1:
-            raise check.error(
-                f"`confidence` must be between 0 and 1, not {confidence}."
-            )
+        confidence = checked_confidence(check, confidence)
         ranked = check.choice("method", method, ["pearson", "spearman"]) == "spearman"
         return cls(spec, ranked, check.flag("given_others", given_others), confidence)
 
@@ -118,7 +115,7 @@ class CorrelationSpec(NamedTuple):
             for to, part in zip(pairs, parts, strict=True):
                 to[:, i * (2 * len(number) - i - 1) // 2 + j - i - 1] = part
 
-        r, n, df = (part.ravel() for part in pairs)
+        r, n, df = pairs.estimate.ravel(), pairs.n.ravel(), pairs.df.ravel()
         names = pl.Series(self.spec.targets)
         x, y = (
             names.gather(np.tile(i, groups)) for i in np.triu_indices(len(names), 1)

@@ -9,7 +9,7 @@ import polars as pl
 
 from tidyverbs.core.frames import Data, Types
 from tidyverbs.core.groups import Groups, group_ids
-from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
+from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints, readonly
 from tidyverbs.core.ordering import arrange, sort_keys
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.regression.engine.blocks import (
@@ -19,14 +19,23 @@ from tidyverbs.regression.engine.blocks import (
     factor_groups,
     window,
 )
-from tidyverbs.regression.engine.fixed_effects import Demeaned, FixedEffects
+from tidyverbs.regression.engine.fixed_effects import Demeaned, FixedEffects, weighed
 from tidyverbs.regression.engine.solve import Absorbed
-from tidyverbs.regression.engine.spec import LARGEST, RegressionSpec, out_of_range
+from tidyverbs.regression.engine.spec import (
+    LARGEST,
+    MAX_COLUMNS,
+    RegressionSpec,
+    out_of_range,
+)
+from tidyverbs.regression.kernels.demean import Factor
 from tidyverbs.regression.kernels.ranks import mean_ranks
 from tidyverbs.regression.kernels.solve import Solution
 from tidyverbs.regression.kernels.tsqr import QRFactor
 
 Result = TypeVar("Result")
+
+_BATCH_VALUES = 2**24
+"""The most entries in a stack of matrices, with one for each group."""
 
 
 class Design(NamedTuple):
@@ -59,27 +68,49 @@ class Design(NamedTuple):
 
         return factor_groups(self.sample, work, self.frame.spec.check.verb)
 
+    def solve(self) -> Solution:
+        """Solve all the groups."""
+        first, *rest = self.fit(lambda solution: solution)
+        return (
+            Solution(*map(np.concatenate, zip(first, *rest, strict=True)))
+            if rest
+            else first
+        )
+
+    def used(self) -> Flags:
+        """Mark the rows that the fit uses."""
+        if self.fixed_effects is not None:
+            return self.fixed_effects.weights > 0
+        used = complete(self.frame.data, [*self.frame.spec.on, *self.targets])
+        weights = self.frame.weights
+        return used if weights is None else used & (window(weights) > 0)
+
     def _locate(self, name: str, group: int) -> ValueError:
         """Make the error that shows a column's largest value in a group's fit."""
-        spec, data, groups = self.frame.spec, self.frame.data, self.frame.groups
-        used = complete(data, [*spec.on, *self.targets, *spec.factors])
-        if self.frame.weights is not None:
-            used &= window(self.frame.weights) > 0
-        if groups is not None:
-            used &= groups.ids == group
+        spec, data, rows = self.frame.spec, self.frame.data, self.frame.rows
+        used = self.used() & (self.frame.group_ids == group)
         values = window(data[name])
         row = int(np.where(used, abs(values), -1).argmax())
         keys = "".join(f', where "{key}" is {data[key][row]}' for key in spec.by)
-        return out_of_range(spec.check, name, values[row], f"in row {row}{keys}")
+        place = f"in row {row if rows is None else rows[row]}"
+        return out_of_range(spec.check, name, values[row], place + keys)
 
 
 class ModelFrame:
     """A regression's columns, with the groups and levels that all its fits share."""
 
-    def __init__(self, spec: RegressionSpec, data: Data) -> None:
-        self.spec, self.data = spec, data
+    def __init__(
+        self, spec: RegressionSpec, data: Data, rows: Ints | None = None
+    ) -> None:
+        """`rows` are the numbers of these rows, if they are part of a larger frame."""
+        self.spec, self.data, self.rows = spec, data, rows
+        self._levels: dict[str, Groups] = {}
         self._columns = {n: as_column(data[n]) for n in [*spec.on, *spec.targets]}
         self.weights = None if spec.weights is None else self._weights(spec.weights)
+        keys = [*spec.cluster, *spec.order_by]
+        if keys and not (rows_kept := complete(data, keys)).all():
+            weights = 1.0 if self.weights is None else window(self.weights)
+            self.weights = np.where(rows_kept, weights, np.nan)
         self.groups = group_ids([data[name] for name in spec.by]) if spec.by else None
 
     @property
@@ -88,17 +119,40 @@ class ModelFrame:
         return 1 if self.groups is None else len(self.groups.firsts)
 
     @cached_property
-    def levels(self) -> list[Groups]:
-        """Number the levels of each factor. Every group has levels of its own."""
-        within = [] if self.groups is None else [pl.Series(self.groups.ids)]
-        return in_parallel(
-            lambda name: group_ids([*within, self.data[name]]), self.spec.factors
+    def group_ids(self) -> Codes:
+        """Each row's group."""
+        rows = len(self.data[self.spec.targets[0]])
+        return (
+            readonly(np.zeros(rows, np.int32))
+            if self.groups is None
+            else self.groups.ids
         )
+
+    def group_sums(self, values: Floats | Flags) -> Floats:
+        """Add up a value for each row, by group."""
+        if self.groups is None:
+            return np.array([values.sum()], float)
+        return np.bincount(self.groups.ids, values, self.group_count).astype(float)
+
+    def within_groups(self, keys: Sequence[pl.Series]) -> Groups:
+        """Number the values of some keys. Every group has values of its own."""
+        within = [] if self.groups is None else [pl.Series(self.groups.ids)]
+        return group_ids([*within, *keys])
+
+    def levels_of(self, name: str) -> Groups:
+        """Number the levels of a factor, or the clusters of a column."""
+        if name not in self._levels:
+            self._levels[name] = self.within_groups([self.data[name]])
+        return self._levels[name]
+
+    def columns(self, targets: Sequence[str]) -> list[Column]:
+        """Give the controls and some targets."""
+        return [self._columns[name] for name in [*self.spec.on, *targets]]
 
     def design(self, targets: Sequence[str], *, ranked: bool = False) -> Design:
         """Prepare the fit of some targets, on the rows that have them all."""
         spec, names = self.spec, [*self.spec.on, *targets]
-        columns = [self._columns[name] for name in names]
+        columns = self.columns(targets)
         if ranked or spec.factors:
             rows = complete(self.data, [*names, *spec.factors])
         if ranked:
@@ -113,7 +167,14 @@ class ModelFrame:
         weights = rows.astype(float)
         if self.weights is not None:
             weights = np.fmax(weights * window(self.weights), 0.0)
-        effects = FixedEffects(spec.check, self.levels, self.groups, weights)
+        weights = readonly(weights)
+
+        def factor(name: str) -> Factor:
+            codes, firsts = self.levels_of(name)
+            return weighed(codes, readonly(self.group_ids[firsts]), weights)
+
+        factors = in_parallel(factor, spec.factors)
+        effects = FixedEffects(spec.check, factors, self.group_count, weights)
         demeaned = effects.demean(in_parallel(window, columns))
         sample = Sample(demeaned.columns, effects.weights, self.groups)
         return Design(self, targets, sample, effects, demeaned)
@@ -124,8 +185,36 @@ class ModelFrame:
         """Make a table with null for NaN, led by the keys of each row's group."""
         rows = groups if self.groups is None else self.groups.firsts[groups]
         keys = [self.data[name].gather(rows) for name in self.spec.by]
-        named = zip(map(str, self.spec.schema(schema)), [*keys, *columns], strict=True)
+        named = zip(self.spec.schema(schema), [*keys, *columns], strict=True)
         return pl.DataFrame(dict(named), nan_to_null=True)
+
+    def tabulate(
+        self,
+        compute: Callable[["ModelFrame"], tuple[Ints, list[Any]]],
+        schema: Types,
+        listed: Sequence[int],
+    ) -> pl.DataFrame:
+        """Make a table from `compute`'s groups and columns, for a few groups at a time.
+
+        A group takes a square matrix of its controls and its `listed` factors' levels.
+        """
+        widths = np.full(self.group_count, len(self.spec.on) + 2)
+        for f in listed if self.groups is not None else ():
+            ids = self.group_ids[self.levels_of(self.spec.factors[f]).firsts]
+            widths += np.minimum(np.bincount(ids, minlength=len(widths)), MAX_COLUMNS)
+        if len(widths) < 2 or len(widths) * widths.max() ** 2 <= _BATCH_VALUES:
+            groups, columns = compute(self)
+            return self.results(groups, schema, columns)
+
+        tables, owners, left = [], [], np.argsort(-widths, kind="stable")
+        while len(left):
+            batch, left = np.split(left, [_BATCH_VALUES // widths[left[0]] ** 2 or 1])
+            rows = np.flatnonzero(np.isin(self.group_ids, batch, kind="table"))
+            data = {name: column.gather(rows) for name, column in self.data.items()}
+            groups, columns = compute(ModelFrame(self.spec, data, rows))
+            owners.append(np.sort(batch)[groups])
+            tables.append(self.results(owners[-1], schema, columns))
+        return pl.concat(tables)[np.argsort(np.concatenate(owners), kind="stable")]
 
     def _weights(self, name: str) -> Column:
         weights = self.data[name].cast(pl.Float64)

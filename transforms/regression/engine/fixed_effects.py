@@ -5,9 +5,11 @@ Schur complement.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.groups import Groups, rows_by_group
@@ -45,13 +47,12 @@ class FixedEffects:
     def __init__(
         self,
         check: Checks,
-        levels: Sequence[Groups],
-        groups: Groups | None,
+        factors: Sequence[Factor],
+        group_count: int,
         weights: Floats,
     ) -> None:
-        self.weights = readonly(weights)
-        self.group_count = 1 if groups is None else len(groups.firsts)
-        self.factors = in_parallel(lambda f: _factor(f, groups, self.weights), levels)
+        self._check, self.factors = check, factors
+        self.group_count, self.weights = group_count, weights
         sizes = np.array([len(factor.mass) for factor in self.factors])
         self._first, *self._others = np.argsort(-sizes, kind="stable").tolist()
         self._offsets = np.append(0, sizes[self._others].cumsum()).tolist()
@@ -60,11 +61,25 @@ class FixedEffects:
             incidence = self._incidence()
             redundant = self._find_redundant(check, incidence)
             self._redundant = dict(self._split(redundant))
-            owners = np.concatenate([self.factors[f].groups for f in self._others])
-            self._schur = SchurComplement(check, incidence, readonly(owners), redundant)
+            owners = readonly(np.concatenate([factors[f].groups for f in self._others]))
+            self._schur = SchurComplement(
+                check, incidence, self._offsets, owners, redundant
+            )
         self.rank: Ints = self.count(self._first)
         """The rank of all the dummies, in each group."""
         self.rank += sum(self.count(f, ~spare) for f, spare in self._redundant.items())
+
+    def subset(
+        self, numbers: Sequence[int], weights: Floats | None = None
+    ) -> "FixedEffects":
+        """Keep some of the factors, on the same rows but perhaps other `weights`."""
+        if weights is None and len(numbers) == len(self.factors):
+            return self
+        factors = [self.factors[f] for f in numbers]
+        if weights is not None:
+            factors = [weighed(f.codes, f.groups, weights) for f in factors]
+        weights = self.weights if weights is None else weights
+        return FixedEffects(self._check, factors, self.group_count, weights)
 
     def count(self, factor: int, levels: Flags | bool = True) -> Ints:
         """Count those of a factor's marked levels that have weight, in each group."""
@@ -73,38 +88,36 @@ class FixedEffects:
 
     def demean(self, columns: Sequence[Floats]) -> Demeaned:
         """Take the fixed effects off some columns."""
-        first, weights, width = self.factors[self._first], self.weights, len(columns)
-        out = np.empty((width, len(weights)))
-        means = np.empty((width, len(first.mass), 2))
-        moments = np.zeros((width, self.group_count, 5))
-        sums = np.zeros((width, self._offsets[-1]))
+        out = np.empty((len(columns), len(self.weights)))
+        effects, moments = self._sweep(columns, out)
+        demeaned = list(map(readonly, out))
+        if self._others and self._schur.is_thin:
+            # A long path magnifies the solver's rounding: one step of refinement.
+            effects += self._sweep(demeaned, out, moments[:, :, demean.WITHIN])[0]
 
-        def remove_first(j: int) -> None:
-            demean.demean(columns[j], first, weights, means[j], moments[j], out[j])
-            for f, totals in self._split(sums[j]):
-                demean.sum_by_level(out[j], self.factors[f].codes, weights, totals)
-
-        def remove_others(j: int) -> None:
-            for f, values in effects[2:]:
-                demean.subtract(out[j], self.factors[f].codes, values[j])
-
-        in_parallel(remove_first, range(width))
-        effects = [Effects(self._first, means[:, :, k]) for k in range(2)]
-        if self._others:
-            others, change = self._schur.solve(sums, moments[:, :, demean.WITHIN])
-            for f, values in self._split(others):
-                used = self.factors[f].mass > 0
-                effects.append(Effects(f, np.where(used, values, np.nan)))
-            effects.append(Effects(self._first, change))
-            in_parallel(remove_others, range(width))
-
-        padded = np.zeros((5, self.group_count, 1 + width))  # column 0 is the constant
+        padded = np.zeros((5, self.group_count, 1 + len(columns)))  # with the constant
         padded[:, :, 1:] = moments.T
         mass, mean, between, within, origin = padded
         with np.errstate(all="ignore"):  # an infinity is reported by the solution
             mean += origin
         absorbed = Absorbed(np.maximum(self.rank - 1, 0), mass, mean, between, within)
-        return Demeaned(list(map(readonly, out)), effects, absorbed)
+        return Demeaned(demeaned, effects, absorbed)
+
+    def solve(self, sums: Sequence[Floats]) -> list[Floats]:
+        """Solve the normal equations for each factor's `sums`: (levels, columns)."""
+        pairs = zip(sums, self.factors, strict=True)
+        effects = [s * np.nan_to_num(1 / factor.mass)[:, None] for s, factor in pairs]
+        if self._others:
+            squares = np.zeros((self.group_count, sums[0].shape[1]))
+            for factor, totals, means in zip(self.factors, sums, effects, strict=True):
+                np.add.at(squares, factor.groups, totals * means)
+            rest = np.concatenate([sums[f] for f in self._others])
+            rest -= self._crossed @ effects[self._first]
+            others, change = self._schur.solve(rest.T, squares.T)
+            effects[self._first] += change.T
+            for f, values in self._split(others):
+                effects[f] = values.T
+        return effects
 
     def null_vector(self) -> list[Effects]:
         """Draw random effects that add up to 0 in every row of the fit.
@@ -123,8 +136,51 @@ class FixedEffects:
 
     def non_estimable(self) -> Flags:
         """Flag the rows of weight 0 whose fixed effects the others do not determine."""
-        codes = [factor.codes for factor in self.factors]
-        return non_estimable(self.null_vector(), codes) & (self.weights == 0)
+        sums = sum(v[0, self.factors[f].codes] for f, v in self.null_vector())
+        return ~is_zero(np.asarray(sums)) & ~(self.weights > 0)
+
+    def _sweep(
+        self, columns: Sequence[Floats], out: Floats, squares: Floats | None = None
+    ) -> tuple[list[Effects], Floats]:
+        """Demean into `out`, to a share of `squares`. Give the effects and moments."""
+        first, weights, width = self.factors[self._first], self.weights, len(columns)
+        means = np.empty((width, len(first.mass), 2))
+        moments = np.zeros((width, self.group_count, 5))
+        sums = np.zeros((width, self._offsets[-1]))
+
+        def remove_first(j: int) -> None:
+            demean.demean(columns[j], first, weights, means[j], moments[j], out[j])
+            for f, totals in self._split(sums[j]):
+                demean.sum_by_level(out[j], self.factors[f].codes, weights, totals)
+
+        def remove_others(j: int) -> None:
+            for f, values in effects[2:]:
+                demean.subtract(out[j], self.factors[f].codes, values[j])
+
+        in_parallel(remove_first, range(width))
+        effects = [Effects(self._first, means[:, :, k]) for k in range(2)]
+        if self._others:
+            squares = moments[:, :, demean.WITHIN] if squares is None else squares
+            others, change = self._schur.solve(sums, squares)
+            for f, values in self._split(others):
+                used = self.factors[f].mass > 0
+                effects.append(Effects(f, np.where(used, values, np.nan)))
+            effects.append(Effects(self._first, change))
+            in_parallel(remove_others, range(width))
+        return effects, moments
+
+    @cached_property
+    def _crossed(self) -> csr_array:
+        """The weight in each cell: (the others' levels, the first's levels)."""
+        first = self.factors[self._first]
+        return vstack(
+            [
+                csr_array(
+                    (self.weights, (codes, first.codes)), (len(mass), len(first.mass))
+                )
+                for codes, _, mass, _ in (self.factors[f] for f in self._others)
+            ]
+        )
 
     def _split(self, values: Any) -> list[tuple[int, Any]]:
         """Cut the last axis into the levels of each of the other factors."""
@@ -149,30 +205,13 @@ class FixedEffects:
         return Incidence(starts, readonly(np.array(levels)), readonly(weights))
 
 
-def subtract(
-    effects: Sequence[Effects], columns: Floats, codes: Sequence[Codes]
-) -> Floats:
-    """Take effects off other (columns, rows). A code of -1 gives NaN."""
-    for factor, values in effects:
-        padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan)
-        columns = columns - padded.take(codes[factor], axis=1)
-    return columns
-
-
-def non_estimable(null_vector: Sequence[Effects], codes: Sequence[Codes]) -> Flags:
-    """Flag the rows in which a `null_vector` does not add up to 0."""
-    return ~is_zero(subtract(null_vector, np.zeros((1, len(codes[0]))), codes)[0])
-
-
 def is_zero(sums: Floats) -> Flags:
     """Tell the rounding in a null vector's sums from its random normal values."""
     return np.abs(sums) <= 1e-7
 
 
-def _factor(levels: Groups, groups: Groups | None, weights: Floats) -> Factor:
-    count = len(levels.firsts)
-    mass, heaviest = np.zeros((count, 2)), np.zeros(count, np.int64)
-    demean.weigh(levels.ids, weights, mass, heaviest)
-    owners = np.zeros(count, np.int32) if groups is None else groups.ids[levels.firsts]
-    total = np.where(mass[:, 0] > 0, mass[:, 0], np.nan)
-    return Factor(levels.ids, readonly(owners), total, heaviest)
+def weighed(codes: Codes, groups: Codes, weights: Floats) -> Factor:
+    """Make a factor from each row's level and each level's group."""
+    mass, heaviest = np.zeros((len(groups), 2)), np.zeros(len(groups), np.int64)
+    demean.weigh(codes, weights, mass, heaviest)
+    return Factor(codes, groups, np.where(mass[:, 0] > 0, mass[:, 0], np.nan), heaviest)

@@ -18,16 +18,19 @@ from tidyverbs.regression.kernels.solve import Solution
 
 
 def residual_names(
-    check: FrameChecks, targets: Sequence[str], name: str | None
+    check: FrameChecks, targets: Sequence[str], name: str | None, prefix: str
 ) -> list[str]:
     """Name the columns that `residualize` adds."""
     names = [f"{target}_resid" for target in targets]
-    if len(names) == 1:
+    if name is not None and prefix:
+        raise check.error("`name` and `prefix` exclude each other: pass one.")
+    if len(names) == 1 and prefix == "":
         return [check.new_name(name, names[0])]
     if name is not None:
-        raise check.error(f"`name` names one column, but `columns` has {len(names)}.")
-    check.unused(names, "Drop or rename it, or take one column and pass `name=`.")
-    return names
+        raise check.error(
+            f"`name` names one column, but `columns` has {len(names)}. Pass `prefix=`."
+        )
+    return check.new_names(prefix, names)
 
 
 def residuals(spec: RegressionSpec, data: Data) -> list[pl.Series]:
@@ -40,7 +43,8 @@ def residuals(spec: RegressionSpec, data: Data) -> list[pl.Series]:
     found: dict[str, pl.Series] = {}
     for design in designs(ModelFrame(spec, data)):
         lines, fitted = zip(*design.fit(read), strict=True)
-        unknown = design.fixed_effects and design.fixed_effects.non_estimable
+        effects = design.fixed_effects
+        unknown = effects.non_estimable if effects else None
         made = residual_series(
             design, Slopes(np.concatenate(lines)), unknown, sum(fitted)
         )
@@ -92,11 +96,11 @@ class Slopes(NamedTuple):
         lines[solution.df < 1] = np.nan
         return cls(lines)
 
-    def apply(self, sample: Sample) -> list[Floats]:
+    def apply(self, sample: Sample, into: list[Floats] | None = None) -> list[Floats]:
         """Give each target's residuals, with NaN where a value is missing."""
         rows, lines = len(sample.columns[0]), readonly(self.lines)
         assert len(sample.columns) == lines.shape[2] // 2 - 1 + lines.shape[1]
-        results = [np.empty(rows) for _ in range(lines.shape[1])]
+        results = into or [np.empty(rows) for _ in range(lines.shape[1])]
 
         def work(start: int, stop: int) -> None:
             block = sample.block(start, stop)

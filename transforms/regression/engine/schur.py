@@ -1,10 +1,13 @@
 """Preconditioned conjugate gradients on the Schur complement of the first factor.
 
-The system is never formed: its product with a vector is one pass over the rows.
+The system is never formed: its product with a vector is one pass over the rows. Its
+diagonal is preconditioner enough where factors mix well. A better one costs as much as
+dozens of iterations, so it is built only once they prove slow.
 """
 
 import functools
 import operator
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -13,12 +16,15 @@ from tidyverbs.core.checks import Checks
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints, aligned_zeros
 from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_parallel
+from tidyverbs.regression.engine.preconditioner import Preconditioner
 from tidyverbs.regression.kernels import schur
 from tidyverbs.regression.kernels.schur import WIDTH, Incidence
 
 MAX_ITERATIONS = 20_000
 _TOLERANCE = 1e-13
 """The share of a column's spread that the levels may still explain at the end."""
+_PATIENCE, _SLOW = 8, 10**-0.25
+"""After so many iterations, the gain in each at which a hundred would not be enough."""
 _PART_ROWS, _MAX_PARTS = 2**16, 16
 _NO_MEANS = np.empty((0, WIDTH))
 
@@ -27,15 +33,27 @@ class SchurComplement:
     """The normal equations of the other factors, once the first is eliminated."""
 
     def __init__(
-        self, check: Checks, incidence: Incidence, groups: Codes, redundant: Flags
+        self,
+        check: Checks,
+        incidence: Incidence,
+        offsets: Sequence[int],
+        groups: Codes,
+        redundant: Flags,
     ) -> None:
-        """`groups` has each level's group. A `redundant` level's effect stays 0."""
+        """Take where each factor begins, each level's group, and those held at 0."""
         self._check, self._incidence, self._groups = check, incidence, groups
+        self._build = functools.partial(Preconditioner, incidence, offsets, redundant)
+        self._preconditioner: Preconditioner | None = None
         self._parts = _parts(incidence.starts, len(groups))
         diagonal = sum(in_parallel(self._diagonal, self._parts), np.zeros(len(groups)))
         self._jacobi = np.zeros((len(groups), WIDTH))
         usable = ~redundant & (diagonal > 0)
         self._jacobi[usable] = 1 / diagonal[usable, None]
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether the levels have proved to be thinly connected."""
+        return self._preconditioner is not None
 
     def solve(self, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
         """Find the effects from each column's `sums` by level and `squares` by group.
@@ -58,22 +76,34 @@ class SchurComplement:
 
     def _iterate(self, residual: Floats, squares: Floats, progress: Progress) -> Floats:
         """Solve for `WIDTH` columns. Each group steps as if it were alone."""
-        effects, direction = (aligned_zeros(*residual.shape) for _ in range(2))
-        groups, goal = self._groups, _TOLERANCE**2 * squares
-        rho = np.full_like(goal, np.inf)
-        for _ in range(MAX_ITERATIONS):
-            z = residual * self._jacobi
+        effects, direction, z = (aligned_zeros(*residual.shape) for _ in range(3))
+        groups, goal, ones = (
+            self._groups,
+            _TOLERANCE**2 * squares,
+            np.ones_like(squares),
+        )
+        rho = pace = np.full_like(goal, np.inf)
+        for iteration in range(MAX_ITERATIONS):
+            if self._preconditioner is None:
+                np.multiply(residual, self._jacobi, out=z)
+            else:
+                self._preconditioner(residual, z)
             rho, before = self._dot(residual, z, len(goal)), rho
             # A column with an infinity is left to be refused by name.
             if not (active := ~(rho <= goal) & np.isfinite(goal)).any():
                 return effects
-            direction *= np.where(active, rho / before, 0.0).take(groups, axis=0)
-            direction += z
+            pace = pace * _SLOW if iteration else rho
+            slow = iteration >= _PATIENCE and (active & (rho > pace)).any()
+            if slow and not self.is_thin:
+                self._preconditioner, rho = self._build(), np.full_like(goal, np.inf)
+                continue
+            schur.combine(
+                groups, ones, z, np.where(active, rho / before, 0.0), direction
+            )
             product = self._times(direction, _NO_MEANS)
-            step = rho / self._dot(direction, product, len(goal))
-            step = np.where(active, step, 0.0).take(groups, axis=0)
-            effects += step * direction
-            residual -= step * product
+            step = np.where(active, rho / self._dot(direction, product, len(goal)), 0.0)
+            schur.combine(groups, step, direction, ones, effects)
+            schur.combine(groups, -step, product, ones, residual)
             progress.advance(0)
         raise self._check.error(
             f"the effects of `factors` did not converge in {MAX_ITERATIONS:,} "

@@ -90,4 +90,5 @@ def _norms(
         offset = np.sqrt(absorbed.mass) * absorbed.mean
         # Long plain sums drift, and an iteration stops a little short.
         drift = (1e-11 + n[:, None] * FLOAT64_ROUNDOFF / 2) * np.sqrt(absorbed.within)
+        drift += 8 * FLOAT64_ROUNDOFF * np.sqrt(absorbed.between)  # of large effects
     return np.sqrt(squares), np.sqrt(squares + offset**2), drift

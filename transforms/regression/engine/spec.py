@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from tidyverbs.core.checks import Checks, FrameChecks, Inputs
-from tidyverbs.core.frames import Types
+from tidyverbs.core.checks import Checks, FrameChecks, Inputs, quoted
+from tidyverbs.core.dates import order_columns
+from tidyverbs.core.frames import Computed, Types
 from tidyverbs.regression.engine.solve import Absorbed, solve
 from tidyverbs.regression.kernels.solve import Solution
 from tidyverbs.regression.kernels.tsqr import QRFactor
@@ -35,6 +37,8 @@ class RegressionSpec:
     weights: str | None = None
     intercept: bool = True
     tolerance: float = 0.0
+    cluster: Sequence[str] = ()
+    order_by: Sequence[str] = ()
 
     @classmethod
     def checked(
@@ -49,12 +53,18 @@ class RegressionSpec:
         weights: Inputs | None = None,
         intercept: bool = True,
         tolerance: float = 0.0,
+        cluster: Inputs | None = None,
+        order_by: Inputs | None = None,
     ) -> Self:
         """Check a verb's arguments. `subject` is what the verb calls its targets."""
         if weights is not None:
             weights = check.numeric_column("weights", weights)
         wanted = {"by": by, "factors": factors, subject: targets, "on": on}
-        found = _resolve(check, wanted, subject, weights)
+        keys = {
+            "cluster": check.keys("cluster", cluster),
+            "order_by": order_columns(check, order_by),
+        }
+        found = _resolve(check, wanted, subject, weights, keys)
         for name in found["on"]:
             if check.schema[name] in (pl.String, pl.Categorical, pl.Enum):
                 raise check.type_error(
@@ -62,7 +72,7 @@ class RegressionSpec:
                     "Pass categories as `factors=`."
                 )
         for arg in (subject, "on"):
-            check.skips_no_numbers(arg, wanted[arg], taken=found)
+            check.skips_no_numbers(arg, wanted[arg], taken=found | keys)
         spec = cls(
             check,
             {name: check.schema[name] for names in found.values() for name in names},
@@ -73,6 +83,7 @@ class RegressionSpec:
             weights,
             check.flag("intercept", intercept),
             check.number("tolerance", tolerance, 0, 0.5),
+            **keys,
         )
         spec.require_width("`on` has", len(spec.on))
         return spec
@@ -81,17 +92,20 @@ class RegressionSpec:
     def inputs(self) -> list[str]:
         """Name the columns to read."""
         weights = [] if self.weights is None else [self.weights]
-        return [*self.targets, *self.on, *self.factors, *self.by, *weights]
+        keys = [*self.factors, *self.by, *self.cluster, *self.order_by]
+        return [*self.targets, *self.on, *keys, *weights]
 
     def schema(self, results: Types) -> Types:
-        """Give the columns of a table of results, which starts with the groups."""
-        for name in self.by:
-            if str(name) in results:
-                raise self.check.error(
-                    f'`by` names "{name}", which is also a column of the result. '
-                    "Rename it first."
-                )
-        return {**{name: self.types[name] for name in self.by}, **results}
+        """Give a table's columns: the keys, with "by_" before a name that is taken."""
+        keys, taken = {}, {*results, *map(str, self.by)}
+        for key in self.by:
+            name = str(key)
+            if name in results:
+                while name in taken:
+                    name = f"by_{name}"
+                taken.add(name)
+            keys[name] = self.types[key]
+        return {**keys, **results}
 
     def require_width(self, what: str, columns: int) -> None:
         """Refuse a fit with too many columns."""
@@ -143,6 +157,73 @@ class RegressionSpec:
         return solution
 
 
+class TableSpec(NamedTuple):
+    """A checked call of `regression_terms` or `regression_summary`."""
+
+    spec: RegressionSpec
+    absorbed: list[int]
+    """The factors, by number, whose levels are neither listed nor tested."""
+    vcov: str
+    lags: int
+    confidence: float
+
+    @classmethod
+    def checked(
+        cls,
+        check: FrameChecks,
+        spec: RegressionSpec,
+        absorb: bool | Inputs,
+        vcov: str,
+        hac_lags: int | None,
+        confidence: float,
+    ) -> Self:
+        """Check the options, of which only one may choose the standard errors."""
+        vcov = check.choice("vcov", vcov, ["iid", "hc1", "hc3"])
+        lags = 0 if hac_lags is None else check.integer("hac_lags", hac_lags, 0, 10**9)
+        given = {
+            "vcov": vcov != "iid",
+            "cluster": spec.cluster,
+            "hac_lags": hac_lags is not None,
+        }
+        if len(chosen := [f"`{arg}`" for arg in given if given[arg]]) > 1:
+            raise check.error(
+                f"{' and '.join(chosen)} each choose the standard errors: pass one. "
+                "Clustered and Newey-West errors allow for unequal variances too."
+            )
+        if given["hac_lags"] != bool(spec.order_by):
+            raise check.error(
+                "`hac_lags` and `order_by` go together: Newey-West errors need both "
+                "the number of lags and the column of times."
+            )
+        if len(spec.cluster) > 2:
+            raise check.error(
+                f"`cluster` must be one or two columns, not {quoted(spec.cluster)}."
+            )
+        if vcov == "hc3" and spec.factors:
+            raise check.error(
+                '`vcov` "hc3" cannot be used with `factors`. Use "hc1", or `cluster`.'
+            )
+        absorbed = _absorbed(check, spec.factors, absorb)
+        return cls(spec, absorbed, vcov, lags, checked_confidence(check, confidence))
+
+    @property
+    def listed(self) -> list[int]:
+        """The other factors."""
+        return [f for f in range(len(self.spec.factors)) if f not in self.absorbed]
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether errors are taken to be independent, with one variance."""
+        return self.vcov == "iid" and not (self.spec.cluster or self.spec.order_by)
+
+
+def checked_confidence(check: Checks, confidence: float) -> float:
+    """Want the level of an interval."""
+    if not 0 < (level := check.number("confidence", confidence)) < 1:
+        raise check.error(f"`confidence` must be between 0 and 1, not {confidence}.")
+    return level
+
+
 def out_of_range(
     check: Checks, name: str, value: float | None = None, place: str = ""
 ) -> ValueError:
@@ -157,26 +238,70 @@ def out_of_range(
     return check.error(f'"{name}" holds {fault}.')
 
 
+def _absorbed(check: FrameChecks, factors: Sequence[str], absorb: object) -> list[int]:
+    """Find the factors that `absorb` means: all or none, or by name or expression."""
+    if not isinstance(absorb, str | pl.Expr | list | tuple):
+        return list(range(len(factors) * check.flag("absorb", absorb)))
+
+    def is_meant(factor: str, name: str) -> bool:
+        if isinstance(name, Computed):
+            return isinstance(factor, Computed) and factor.expr.meta.eq(name.expr)
+        return str(factor) == name
+
+    numbers = set()
+    for part in _parts(absorb):
+        for name in [part] if isinstance(part, str) else check.columns("factors", part):
+            meant = [f for f, factor in enumerate(factors) if is_meant(factor, name)]
+            if not meant and not cs.is_selector(part):
+                raise check.error(
+                    f'`absorb` names "{name}", which is not among `factors` '
+                    f"({quoted(factors) or 'none'}). Add it there too."
+                )
+            numbers.update(meant)
+    return sorted(numbers)
+
+
 def _resolve(
     check: FrameChecks,
     wanted: Mapping[str, Inputs | None],
     subject: str,
     weights: str | None,
+    keys: Mapping[str, Sequence[str]],
 ) -> dict[str, list[str]]:
     """Give each column one role. Names go first, then the narrower selectors."""
-    alone = {
-        arg: check.columns(arg, columns, optional=arg != subject)
-        for arg, columns in wanted.items()
-    }
-
-    def named(arg: str) -> list[str]:
-        columns = wanted[arg]
-        parts = columns if isinstance(columns, list | tuple) else [columns]
-        return [part for part in parts if isinstance(part, str)]
+    selected, named = {}, {}
+    for arg, columns in wanted.items():
+        parts = _parts(columns)
+        selectors = list(filter(_is_selection, parts))
+        selected[arg] = len(check.columns(arg, selectors, optional=True))
+        plain = (p.meta.output_name() if _is_column(p) else p for p in parts)
+        named[arg] = {part for part in plain if isinstance(part, str)}
 
     found: dict[str, list[str]] = {}
-    for arg in sorted(wanted, key=lambda arg: len(alone[arg]) - len(named(arg))):
-        # Size may well be both a control and the weight, if it is asked for by name.
-        taken = {**found, "weights": None if weights in named(arg) else weights}
-        found[arg] = check.columns(arg, wanted[arg], taken=taken, optional=True)
+    for arg in sorted(wanted, key=selected.__getitem__):
+        # By name, size may be both a control and the weight, and the year both a trend
+        # and the time. A firm is often both a factor and the cluster, even by selector.
+        shared = {
+            "weights": [] if weights is None else [weights],
+            **(keys if arg == "on" else {}),
+        }
+        skipped = {
+            role: [n for n in shared[role] if n not in named[arg]] for role in shared
+        }
+        found[arg] = check.columns(
+            arg, wanted[arg], taken=found | skipped, optional=arg != subject
+        )
     return found
+
+
+def _is_column(part: Any) -> bool:
+    return isinstance(part, pl.Expr) and part.meta.is_column()
+
+
+def _is_selection(part: Any) -> bool:
+    many = isinstance(part, pl.Expr) and part.meta.is_column_selection()
+    return cs.is_selector(part) or (many and not _is_column(part))
+
+
+def _parts(columns: object) -> list[Any]:
+    return list(columns) if isinstance(columns, list | tuple) else [columns]

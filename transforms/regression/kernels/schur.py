@@ -94,3 +94,11 @@ def add_dots(groups: Codes, left: Floats, right: Floats, sums: Floats) -> None:
     for level in range(len(groups)):
         total = load(sums, groups[level]) + load(left, level) * load(right, level)
         store(sums, groups[level], total)
+
+
+@no_alloc_kernel
+def combine(groups: Codes, a: Floats, x: Floats, b: Floats, y: Floats) -> None:
+    """Do `y = a x + b y`, with an `a` and a `b` for each group."""
+    for level, group in enumerate(groups):
+        total = load(a, group) * load(x, level) + load(b, group) * load(y, level)
+        store(y, level, total)

@@ -43,10 +43,18 @@ class Solution(NamedTuple):
         return self.residual_norm > self.error_bound
 
     @property
-    def float64_noise(self) -> Floats:
-        """The norm of the last column's residual in a perfect fit: (groups,)."""
-        noise: Floats = np.linalg.norm(self.coefficients[:, -1] * self.roundoff, axis=1)
-        return noise
+    def sigma(self) -> Floats:
+        """The last column's residual standard error: 0 within Float64's rounding."""
+        norm, df = self.residual_norm[:, -1], np.where(self.df > 0, self.df, np.nan)
+        noise = np.linalg.norm(self.coefficients[:, -1] * self.roundoff, axis=1)
+        sigma: Floats = norm * (norm > noise) / np.sqrt(df)
+        return sigma
+
+    @property
+    def basis(self) -> Floats:
+        """The inverse of R', for one target: its rows make the controls orthonormal."""
+        norms = np.where(self.left, self.residual_norm, np.inf)
+        return self.coefficients[:, :-1, :-1] / norms[:, :-1, None]
 
 
 @no_alloc_kernel

@@ -64,7 +64,7 @@ class QRFactor(NamedTuple):
 
     def of(self, groups: slice) -> "QRFactor":
         """View some of the groups."""
-        return QRFactor(*(part[groups] for part in self))
+        return QRFactor(self.n[groups], self.origin[groups], self.r[groups])
 
 
 @no_alloc_kernel.reassociated

@@ -1,0 +1,202 @@
+"""The coefficients of listed levels, from normal equations that counting gives.
+
+The slopes come from absorbing every factor. By Frisch, Waugh and Lovell, the levels'
+coefficients are then those of the target on the dummies, less the slopes times those of
+the controls. The dummies themselves are never made.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints, readonly
+from tidyverbs.regression.engine.blocks import window
+from tidyverbs.regression.engine.cholesky import inverse_cholesky
+from tidyverbs.regression.engine.design import Design
+from tidyverbs.regression.engine.fixed_effects import FixedEffects
+from tidyverbs.regression.kernels.demean import sum_by_level
+from tidyverbs.regression.kernels.scores import Influence
+
+_BLOCK_VALUES = 2**22
+MAX_EFFECTS = 2**28
+"""The most absorbed levels times listed ones in a joint test: 2 GB."""
+
+
+class Dummies:
+    """A column for each listed level, but for baselines. Each group has its own.
+
+    A group's columns are the constant, if there is one, and each factor's levels.
+    One more is a sink for the levels that have none. A slot is a group's column.
+    """
+
+    def __init__(self, design: Design, absorbed: Sequence[int], wanted: Flags) -> None:
+        """List the factors that are not `absorbed`, in the `wanted` groups."""
+        assert design.fixed_effects is not None
+        frame, effects = design.frame, design.fixed_effects
+        self.has_constant = frame.spec.intercept and not absorbed
+        self.sizes = np.full(frame.group_count, int(self.has_constant))
+        """Each group's number of columns."""
+        self.terms: list[tuple[Codes, Ints, pl.Series]] = []
+        """For each factor, the groups, columns and names of its terms."""
+        groups = np.arange(frame.group_count, dtype=np.int32)
+        found = [(frame.group_ids, groups, 0 * groups)] * self.has_constant
+        for f, (codes, owners, mass, heaviest) in enumerate(effects.factors):
+            if f in absorbed:
+                continue
+            name = frame.spec.factors[f]
+            levels = np.flatnonzero((mass > 0) & wanted[owners])
+            values = frame.data[name].gather(heaviest[levels])
+            order = np.lexsort((values.rank("dense").to_numpy(), owners[levels]))
+            groups = owners[levels[order]]
+            places = np.arange(len(order)) - groups.searchsorted(groups)
+            places -= bool(found or absorbed)  # the baseline
+            kept = places >= 0
+            order, groups, places = order[kept], groups[kept], places[kept]
+            columns = np.full(len(mass), -1)
+            columns[levels[order]] = places = places + self.sizes[groups]
+            self.sizes += np.bincount(groups, minlength=frame.group_count)
+            labels = [f"{name}{value}" for value in values.gather(order).to_list()]
+            self.terms.append((groups, places, pl.Series(labels, dtype=pl.String)))
+            found.append((codes, owners, columns))
+
+        self.width = int(self.sizes.max(initial=0))
+        self.shape = (frame.group_count, self.width + 1)
+        slots = [
+            (owners * self.shape[1] + columns % self.shape[1]).astype(np.int32)[codes]
+            for codes, owners, columns in found
+        ]
+        self.slots: Codes = readonly(np.array(slots))
+        """(factors, rows)."""
+
+    def sums(self, column: Floats, weights: Floats) -> Floats:
+        """Multiply the transposed dummies by a weighted column: (groups, columns)."""
+        sums = np.zeros(self.shape)
+        for slots in self.slots:
+            sum_by_level(readonly(column), slots, weights, sums.ravel())
+        return sums[:, :-1]
+
+
+class Levels:
+    """The regression of the controls and the target on the listed dummies."""
+
+    def __init__(self, design: Design, absorbed: Sequence[int], wanted: Flags) -> None:
+        """List the factors that are not `absorbed`, in the `wanted` groups."""
+        assert design.fixed_effects is not None
+        assert design.demeaned is not None
+        self.dummies = dummies = Dummies(design, absorbed, wanted)
+        frame, effects = design.frame, design.fixed_effects
+        weights = effects.weights
+        self._check = frame.spec.check
+        self._absorbed = effects.subset(absorbed) if absorbed else None
+
+        # The exact rank says whether any level is redundant, and counts say which:
+        # uneven weights would make a light level look so.
+        floors = np.zeros((frame.group_count, dummies.width))
+        floors[np.arange(dummies.width) >= dummies.sizes[:, None]] = np.inf
+        rank = effects.rank - (self._absorbed.rank if self._absorbed else 0)
+        if ((dummies.sizes > rank) & wanted).any():
+            ones = readonly(np.sign(weights))
+            noise = np.minimum(1e-11 * frame.group_sums(ones), 1e-3)
+            counted = effects.subset(absorbed, ones) if absorbed else None
+            counts = self._gram(ones, counted, self._crossed(ones, counted))
+            root = inverse_cholesky(counts, floors + noise[:, None])
+            floors[root.diagonal(0, 1, 2) == 0] = np.inf
+        self._sums = self._crossed(weights, self._absorbed)
+        gram = self._gram(weights, self._absorbed, self._sums)
+        self._root = root = inverse_cholesky(gram, floors)
+        self.variances: Floats = np.einsum("gij,gij->gj", root, root)
+        """Each column's classical variance if there are no controls and sigma is 1."""
+
+        columns = [window(column) for column in frame.columns(design.targets)]
+        means = design.demeaned.absorbed.mean[:, 1:]
+        if self._absorbed:
+            columns = self._absorbed.demean(columns).columns
+        centred = (
+            column if absorbed else column - mean[frame.group_ids]
+            for column, mean in zip(columns, means.T, strict=True)
+        )
+        sums = np.stack([dummies.sums(column, weights) for column in centred], axis=1)
+        self.coefficients: Floats = sums @ root.mT @ root
+        """(groups, the controls and the target, columns)."""
+        if not absorbed:  # the first of `slots` has the columns that add up to 1
+            ones = np.zeros(dummies.shape)
+            ones.flat[dummies.slots[0]] = 1.0
+            self.coefficients += means[:, :, None] * ones[:, None, :-1]
+
+    def blocks(self) -> Iterator[slice]:
+        """Cut the columns into as many as can have their `influence` at once."""
+        levels = sum(sums.shape[0] for sums in self._sums) + np.prod(self.dummies.shape)
+        step = int(np.clip(_BLOCK_VALUES // max(levels, 1), 8, 256))
+        return (slice(at, at + step) for at in range(0, self.dummies.width, step))
+
+    def influence(
+        self, columns: slice, loadings: Floats, classical: Floats
+    ) -> Influence:
+        """Add the dummies' part to the last of some estimates, which are `columns`."""
+        inverse = self._root.mT @ self._root[:, :, columns]
+        listed = np.zeros((*self.dummies.shape, loadings.shape[2]))
+        listed[:, :-1, loadings.shape[2] - inverse.shape[2] :] = inverse
+        effects, codes = (
+            [listed.reshape(np.prod(self.dummies.shape), listed.shape[2])],
+            [*self.dummies.slots],
+        )
+        if self._absorbed:
+            count = sum(sums.shape[0] for sums in self._sums)
+            if count * loadings.shape[2] > MAX_EFFECTS:
+                raise self._check.error(
+                    f"{self.dummies.width:,} levels are too many to test beside "
+                    f"{count:,} absorbed ones. Pass `absorb=True`."
+                )
+            solved = self._absorbed.solve([sums @ effects[0] for sums in self._sums])
+            for factor, values in zip(self._absorbed.factors, solved, strict=True):
+                codes.append(factor.codes + sum(map(len, effects)))
+                effects.append(-values)
+        return Influence(
+            loadings, readonly(np.array(codes)), np.concatenate(effects), classical
+        )
+
+    def _crossed(
+        self, weights: Floats, absorbed: FixedEffects | None
+    ) -> list[csr_array]:
+        """Sum the weights by absorbed level and slot, for each absorbed factor."""
+        slots, count = self.dummies.slots, np.prod(self.dummies.shape)
+        return [
+            csr_array(
+                (
+                    np.tile(weights, len(slots)),
+                    (np.tile(codes, len(slots)), slots.ravel()),
+                ),
+                shape=(len(mass), count),
+            )
+            for codes, _, mass, _ in (absorbed.factors if absorbed else [])
+        ]
+
+    def _gram(
+        self, weights: Floats, absorbed: FixedEffects | None, crossed: list[csr_array]
+    ) -> Floats:
+        """Multiply the dummies by what the absorbed factors leave of them."""
+        groups, side = self.dummies.shape
+        gram = np.zeros((groups * side, side))
+        for left, right in product(self.dummies.slots, self.dummies.slots % side):
+            np.add.at(gram.ravel(), left * np.int64(side) + right, weights)
+        if absorbed:
+            # Groups share no level, so a column is solved for all of them at once.
+            folded = [
+                csr_array(
+                    (s.data, s.indices % side, s.indptr), (s.shape[0], side)
+                ).tocsc()
+                for s in crossed
+            ]
+            step = max(_BLOCK_VALUES // (1 + sum(s.shape[0] for s in crossed)), 8)
+            for block in (
+                slice(at, min(at + step, side - 1)) for at in range(0, side - 1, step)
+            ):
+                solved = absorbed.solve(
+                    [sums[:, block].toarray("C") for sums in folded]
+                )
+                for sums, values in zip(crossed, solved, strict=True):
+                    gram[:, block] -= sums.T @ values
+        return gram.reshape(groups, side, side)[:, :-1, :-1]
