@@ -6,9 +6,10 @@ Kernels release the GIL and are spread over threads by `core.threads`. numba's o
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,6 +26,21 @@ if numba.config.DISABLE_JIT:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+@contextlib.contextmanager
+def _without_gc() -> Iterator[None]:
+    """Pause the cycle collector, which would take an eighth of a compilation's time.
+
+    numba compiles under one lock, so no other thread is in here.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Jit:
     """A decorator that compiles on first use. Arithmetic is strict IEEE by default."""
 
@@ -35,6 +51,7 @@ class Jit:
         compiled = numba.njit(
             nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self._options
         )(function)
+        compiled._compiler.compile = _without_gc()(compiled._compiler.compile)
         # With nowhere to write a cache, each process compiles for itself.
         with contextlib.suppress(RuntimeError):
             compiled._cache = _Cache(function)
