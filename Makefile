@@ -6,6 +6,9 @@ RUN := $(UV) run --quiet
 # uv remakes its tree of links after each edit, so compiled kernels are kept elsewhere.
 export NUMBA_CACHE_DIR := $(CURDIR)/.cache/numba
 
+# As pip does. Without it, every first import would compile a library's source.
+export UV_COMPILE_BYTECODE := 1
+
 LAPTOP := $(if $(filter x86_64,$(shell uname -m)),x86-64-v3,generic)
 KERNEL_TESTS := $(patsubst transforms/%/kernels,tests/%,$(wildcard transforms/*/kernels))
 

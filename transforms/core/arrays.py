@@ -10,12 +10,14 @@ from tidyverbs.core.checks import Checks
 from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Floats, readonly
 
+
 def floats(series: pl.Series) -> Floats:
     """Give a numeric column as read-only Float64, with NaN for null."""
     series = _float64(series)
     if series.has_nulls():  # several times quicker than leaving them to `to_numpy`
         series = series.alias("").fill_null(np.nan)
-    return readonly(series.to_numpy())
+    array = series.to_numpy()  # always contiguous, and read-only if it is no copy
+    return readonly(array) if array.flags.writeable else array
 
 
 def matrix(data: Data, names: Sequence[str], order: Literal["C", "F"] = "C") -> Floats:
@@ -49,8 +51,4 @@ def finite_matrix(
 
 
 def _float64(series: pl.Series) -> pl.Series:
-    return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
-
-
-# SHIM
-from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly as frozen  # noqa
+    return series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)

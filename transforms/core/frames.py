@@ -97,12 +97,14 @@ def col(name: str) -> pl.Expr:
 def read(frame: AnyFrame, names: Iterable[str]) -> Data:
     """Read some columns now, collecting only those from a lazy frame."""
     names = list(dict.fromkeys(names))
-    if isinstance(frame, pl.LazyFrame) or any(isinstance(n, Computed) for n in names):
+    if isinstance(frame, pl.LazyFrame) or Computed in map(type, names):
         return _by_name(names, _selected(frame.lazy(), names).collect())
     return _by_name(names, map(frame.get_column, names))
 
 
 def _selected(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    if Computed not in map(type, names):  # one selector plans faster than many
+        return frame.select(cs.by_name(names))
     return frame.select(col(name).alias(f"_{i}") for i, name in enumerate(names))
 
 
@@ -211,6 +213,3 @@ def spare_name(names: Iterable[str]) -> str:
     while name in used:
         name += "_"
     return name
-
-
-like = match_laziness  # SHIM

@@ -1,1 +1,0 @@
-from tidyverbs.core.kernels.union_find import find as root_of  # noqa  SHIM

@@ -1,1 +1,0 @@
-from tidyverbs.core.kernels.permute import gather, scatter  # noqa  SHIM
