@@ -42,11 +42,11 @@ def in_chunks(frame):
 
 def assert_same_as_whole(weights, frame):
     whole = frame.pipe(tv.fit_logistic, cs.all(), label="y")
-    assert_frame_equal(weights.drop("history"), whole.drop("history"), abs_tol=1e-8)
+    assert_frame_equal(weights.drop("history"), whole.drop("history"), abs_tol=1e-6)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_a_long_table_takes_a_survey_and_three_passes(classes):
+def test_a_long_table_takes_a_survey_and_at_most_three_passes(classes):
     weights, passes = in_chunks(frame := table(120_000, classes))
     assert_same_as_whole(weights, frame)
     assert passes <= 4

@@ -110,7 +110,8 @@ def test_the_moments_of_parts_merge_into_those_of_the_whole(products):
     left, right = (
         moments(FeatureColumns(part), products=products) for part in np.hsplit(x, [1])
     )
-    rows, mean, scatter = left.merge(right)
+    rows, mean, scatter, *ends = left.merge(right)
+    assert_allclose(ends, [x.min(axis=1), x.max(axis=1)], rtol=1e-15)
     assert_allclose(mean, x.mean(axis=1), rtol=1e-14)
     expected = np.cov(x, bias=True) if products else x.var(axis=1)
     assert_allclose(scatter / rows, expected, atol=1e-9)

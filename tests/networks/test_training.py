@@ -310,7 +310,7 @@ def test_a_long_table_starts_from_a_sample_and_takes_few_passes():
     x, y = noisy(120_000)
     best = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, y)
     fit = logistic(table(x, y))
-    assert_allclose(fit["estimate"], np.r_[best.coef_[0], best.intercept_], atol=1e-9)
+    assert_allclose(fit["estimate"], np.r_[best.coef_[0], best.intercept_], atol=1e-6)
     assert len(fit.pipe(tv.loss_by_epoch)) <= 3
 
 

@@ -131,7 +131,7 @@ def fit_logistic(
         Only False with a fixed `learning_rate` steps along the raw features.
     learning_rate, tolerance, patience, validation, seed
         As in `train_network`. Newton's method needs no `patience`: it stops when a step
-        is short and promises under a thousandth of `tolerance`.
+        is short and promises less than `tolerance`.
 
     Examples
     --------

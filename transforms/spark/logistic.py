@@ -30,7 +30,7 @@ def fit_logistic(
     """Do what `tidyverbs.fit_logistic` does, to a Spark table.
 
     The table is read once, at the call, and kept on the executors until the fit ends.
-    Each epoch is one Spark job and one step on all the rows. A long table takes about
+    Each epoch is one Spark job and one step on all the rows. A long table takes two or
     three, as Newton's method starts from the fit to a sample. `batch_size` and
     `validation` are refused, as they draw rows by their order; so `seed` has no effect.
 

@@ -14,6 +14,7 @@ from tidyverbs.networks.engine.descent import Optimizer, descend, diverged
 from tidyverbs.networks.engine.fit import Fit
 from tidyverbs.networks.engine.network import Network, untrained
 from tidyverbs.networks.engine.newton import (
+    MANY_ROWS,
     MAX_COEFFICIENTS,
     firth,
     newton,
@@ -108,7 +109,7 @@ def _by_lbfgs(
 
 def _start_from_sample(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
     """Start a long table at a sample's optimum, which about halves the passes."""
-    if dataset.rows < 100_000 or _coefficients(spec, dataset) > FEW_COEFFICIENTS:
+    if dataset.rows < MANY_ROWS or _coefficients(spec, dataset) > FEW_COEFFICIENTS:
         return
     start = Fit(Network(fit.network.sizes), fit.scaling)
     rough = spec._replace(epochs=20, tolerance=1.0)

@@ -19,12 +19,15 @@ from tidyverbs.networks.engine.dataset import Dataset
 from tidyverbs.networks.engine.fit import Epoch, Fit
 from tidyverbs.networks.engine.lbfgs import Lbfgs
 from tidyverbs.networks.engine.network import Network
-from tidyverbs.networks.engine.scaling import Scaling
+from tidyverbs.networks.engine.scaling import Moments, Scaling
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.kernels.irls import NEGLIGIBLE
 
 MAX_COEFFICIENTS = 1_000
 """The most free coefficients: the information matrix has the square of this."""
+
+MANY_ROWS = 100_000
+"""From here on, passes are worth saving."""
 
 MAX_STEPS = 500
 """Where `epochs=None` gives up."""
@@ -104,6 +107,8 @@ def newton(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> Flags:
     infinite = np.zeros_like(free)
     decrements, lost = [math.inf], [infinite]
     may_leap = fit.has_converged = False
+    # On few rows, one more step costs nothing and gives the last digits.
+    tolerance = spec.tolerance if rows >= MANY_ROWS else spec.tolerance / 1_000
 
     with Progress(spec.check.verb, spec.epochs or _USUAL_STEPS) as progress:
         for _ in range(spec.epochs or MAX_STEPS):
@@ -131,8 +136,8 @@ def newton(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> Flags:
             infinite = np.any(lost[-_STALL + 1 if is_stalled else -1 :], axis=0)
             # It takes three flat steps, since centring can restore a lost rank.
             is_flat = max(decrements[-3:]) < NEGLIGIBLE / 10
-            is_near = decrements[-1] < spec.tolerance / 1_000 * rows
-            is_short = is_near and _score_norm(move, fit.scaling, dataset) < 0.5
+            is_near = decrements[-1] / 2 < tolerance * rows
+            is_short = is_near and _is_short(move, fit.scaling, dataset.local.moments)
             fit.has_converged = is_flat or (is_stalled if infinite.any() else is_short)
             if fit.has_converged:
                 break
@@ -193,16 +198,20 @@ def firth(spec: TrainingSpec, dataset: Dataset, scaling: Scaling) -> Fit:
 
 def _sum_to_zero(layer: Floats) -> Floats:
     """Centre each term's weights for several classes, which changes no probability."""
-    return layer - np.mean(layer, axis=1)[:, None] if layer.shape[1] > 1 else layer
+    if layer.shape[1] == 1:
+        return layer
+    centred: Floats = layer - layer.mean(axis=1, keepdims=True)
+    return centred
 
 
-def _score_norm(move: Floats, scaling: Scaling, dataset: Dataset) -> float:
-    """Give the Euclidean norm of the changes that a move makes to all rows' scores."""
-    rows, mean, scatter = dataset.local.moments
-    slopes = move[:-1] * scaling.factor[:, None]
-    at_mean = move[-1] + np.einsum("i,ik->k", mean - scaling.center, slopes)
-    spread = (slopes * np.einsum("ij,jk->ik", scatter, slopes)).sum() / rows
-    return math.sqrt(dataset.rows * abs(spread + (at_mean**2).sum()))
+def _is_short(move: Floats, scaling: Scaling, moments: Moments) -> bool:
+    """Tell whether no term changes any row's score by 0.01, nor all together by 0.5.
+
+    The optimum is then finite, and the step's error is the square of such a change.
+    """
+    farthest = np.maximum(moments.high - scaling.center, scaling.center - moments.low)
+    changes = np.abs(move) * np.append(farthest * scaling.factor, 1)[:, None]
+    return bool(changes.max() < 0.01 and changes.sum(axis=0).max() < 0.5)
 
 
 def _recentre(fit: Fit, shift: Floats, *layers: Floats) -> None:

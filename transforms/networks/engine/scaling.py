@@ -29,6 +29,8 @@ class Moments(NamedTuple):
     mean: Floats
     scatter: Floats
     """Each feature's sum of squares about its mean; as a matrix, the products too."""
+    low: Floats
+    high: Floats
 
     @np.errstate(all="ignore")
     def merge(self, other: "Moments") -> "Moments":
@@ -37,7 +39,8 @@ class Moments(NamedTuple):
         share = other.rows / rows
         between = np.outer(gap, gap) if self.scatter.ndim == 2 else gap * gap
         scatter = self.scatter + other.scatter + between * (self.rows * share)
-        return Moments(rows, self.mean + gap * share, scatter)
+        ends = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(rows, self.mean + gap * share, scatter, *ends)
 
 
 def moments(table: FeatureColumns, *, products: bool) -> Moments:
@@ -50,12 +53,14 @@ def moments(table: FeatureColumns, *, products: bool) -> Moments:
         # Measured from a row of its own, a constant is exactly 0 and offsets vanish.
         origin, count = table.gather(np.array([start]))[:, 0], stop - start
         out = np.zeros((features + 1 if products else 2, features))
-        scales = np.array([origin, np.ones(features)])
-        add_moments(table.addresses, scales, start, stop, out)
+        scales, ends = np.array([origin, np.ones(features)]), np.zeros((2, features))
+        add_moments(table.addresses, scales, start, stop, out, ends)
         sums, mean = out[-1], out[-1] / count
-        if not products:
-            return Moments(count, origin + mean, out[0] - sums * mean)
-        return Moments(count, origin + mean, symmetric(out[:-1]) - np.outer(sums, mean))
+        if products:
+            scatter = symmetric(out[:-1]) - np.outer(sums, mean)
+        else:
+            scatter = out[0] - sums * mean
+        return Moments(count, origin + mean, scatter, *(origin + ends))
 
     # Each block's summary is kept until the end, so it must be the smaller of the two.
     block = max(400_000 // features, 2 * features if products else 100)
