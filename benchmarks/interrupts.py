@@ -45,6 +45,7 @@ def calls(family: str) -> list[tuple[Callable[..., object], int, int, dict]]:
     return {
         "rce": [
             (tv.with_lambda_radii, 500_000, 32, learn),
+            (tv.tune_prototypes, 500_000, 32, learn),
             (tv.rce_classify, 500_000, 32, {"prototypes": prototypes}),
         ],
         "selection": [

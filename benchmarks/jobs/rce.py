@@ -13,10 +13,13 @@ import polars.selectors as cs
 from polars.io.plugins import register_io_source
 from scipy.spatial import cKDTree
 from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import tidyverbs as tv
+from benchmarks import rce_quality
 from benchmarks.race import Entrant, Job, Race
 from tidyverbs.pipelines import bupa
 
@@ -36,8 +39,12 @@ def blobs(
     return pl.DataFrame(points, [f"x{i}" for i in range(axes)]).with_columns(y=labels)
 
 
-def learn(train: Any) -> Any:
-    return train.pipe(tv.with_lambda_radii, cs.exclude("y"), label="y")
+def learn(train: Any, **options: Any) -> Any:
+    return train.pipe(tv.with_lambda_radii, cs.exclude("y"), label="y", **options)
+
+
+def tune(train: Any, **options: Any) -> Any:
+    return train.pipe(tv.tune_prototypes, cs.exclude("y"), label="y", **options)
 
 
 def radii_race(train: pl.DataFrame, *, tree: bool = True, brute: bool = True) -> Race:
@@ -146,6 +153,43 @@ def classify_blobs(rows: int, prototypes: int, axes: int, **options: Any) -> Rac
     return classify_race(test, learn(train), **options)
 
 
+def soft_race(rows: int, axes: int, enemies: int) -> Race:
+    """The rival is our own count, on the same prototypes."""
+    test, prototypes = (
+        blobs(rows, axes, seed=1),
+        learn(blobs(20_000, axes), enemies=enemies),
+    )
+    return Race(
+        lambda: test.pipe(tv.rce_classify, prototypes, rule="soft"),
+        {"counted hits": lambda: test.pipe(tv.rce_classify, prototypes)},
+    )
+
+
+def tuning_race(rows: int, axes: int) -> Race:
+    """Tune on `rows`, and predict as many. k-NN tries half as many k, in that range."""
+    train, test = blobs(rows, axes), blobs(rows, axes, seed=1)
+    (X, new), y = (
+        (frame.drop("y").to_numpy() for frame in (train, test)),
+        train["y"].to_numpy(),
+    )
+
+    def grid_search() -> Any:
+        # Brute force uses every core, and here beats the trees and a pool of processes.
+        scaler, model = StandardScaler().fit(X), KNeighborsClassifier(algorithm="brute")
+        search = GridSearchCV(model, {"n_neighbors": [1, 3, 7, 15, 31, 63, 127]})
+        return search.fit(scaler.transform(X), y).predict(scaler.transform(new))
+
+    def note(ours: Any, rivals: Any) -> str:
+        scores = [np.mean(p == test["y"].to_numpy()) for p in (ours, *rivals.values())]
+        return "accuracy {:.1%} against {:.1%}".format(*scores)
+
+    return Race(
+        lambda: tv.RCEClassifierCV().fit(X, y).predict(new),
+        {"GridSearchCV": grid_search},
+        note=note,
+    )
+
+
 def million_by_million() -> Race:
     train, test = blobs(10**6, 3), blobs(10**6, 3, seed=1)
     return Race(lambda: test.pipe(tv.rce_classify, learn(train)).height)
@@ -180,6 +224,7 @@ def one_row(
 def warm_up() -> None:
     rows = blobs(1_000, 3)
     rows.pipe(tv.rce_classify, learn(rows))
+    rows.pipe(tv.rce_classify, tune(rows))
 
 
 def goals() -> list[Job]:
@@ -190,7 +235,7 @@ def goals() -> list[Job]:
             Job(
                 f"rce_classify: 20,000 x 200,000, {axes} axes",
                 job(classify_blobs, 200_000, 20_000, axes, blas=16_384),
-                ratio=10,
+                ratio=12,
             )
             for axes in (3, 8)
         ),
@@ -201,6 +246,21 @@ def goals() -> list[Job]:
                 ratio=2,
             )
             for axes in (32, 128)
+        ),
+        *(
+            Job(
+                f"soft hits: 20,000 x {rows:,}, {axes} axes, enemies={enemies}",
+                job(soft_race, rows, axes, enemies),
+                ratio=0.5,
+            )
+            for rows, axes in ((200_000, 3), (50_000, 8), (20_000, 32))
+            for enemies in (1, 32)
+        ),
+        Job(
+            "RCEClassifierCV: tune and predict, 50,000 x 8",
+            job(tuning_race, 50_000, 8),
+            ratio=10,
+            warm_up=warm_up,
         ),
         *(
             Job(
@@ -239,6 +299,9 @@ def goals() -> list[Job]:
             seconds=5e-4,
         ),
     ]
+
+
+quality = rce_quality.report
 
 
 def breadth(scale: str) -> list[Job]:
@@ -307,6 +370,37 @@ def breadth(scale: str) -> list[Job]:
                 pl.when(pl.int_range(pl.len()) % 3 > 0).then("x0").otherwise(1e20)
             ),
             brute=False,  # its expanded squares cancel, and it gives wrong radii
+        ),
+        "with_lambda_radii: a far cluster": lambda: radii_race(
+            blobs(rows // 5, 3).with_columns(
+                cs.float() + 1e9 * (pl.int_range(pl.len()) % 3 == 0)
+            ),
+            brute=False,
+        ),
+        "with_lambda_radii: a far class": lambda: radii_race(
+            blobs(rows // 5, 3).with_columns(cs.float() + 1e9 * pl.col("y")),
+            brute=False,
+        ),
+        "with_lambda_radii: 16 enemies, scaled, capped": alone(
+            lambda: blobs(rows // 5, 5),
+            learn,
+            enemies=16,
+            scale=True,
+            lambda_max="auto",
+        ),
+        "tune_prototypes": alone(lambda: blobs(rows // 5, 5, 3), tune),
+        "tune_prototypes: max_error, 30 axes": alone(
+            lambda: blobs(rows // 5, 30, apart=4), tune, max_error=0.05
+        ),
+        "rce_classify: tuned": alone(
+            lambda: blobs(rows, 5, 3, seed=1),
+            tv.rce_classify,
+            lambda: tune(blobs(2_000, 5, 3)),
+        ),
+        "plot_coverage": alone(
+            lambda: ragged().pipe(tv.rce_classify, prototypes(), rule="soft"),
+            tv.plot_coverage,
+            truth="y",
         ),
         "with_lambda_radii: 1,000 classes": alone(lambda: blobs(rows, 3, 1000), learn),
         "with_lambda_radii: lazy": alone(lambda: blobs(rows, 3).lazy(), learn),

@@ -4,14 +4,13 @@ import numba
 import numpy as np
 import pytest
 
-from tidyverbs.core.kernels import simd
+from tidyverbs.core.kernels import dot_products, simd
 from tidyverbs.core.kernels.arrays import aligned_zeros
 from tidyverbs.core.kernels.counting_sort import destinations
-from tidyverbs.core.kernels.dot_products import tile_dots
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
 
 load, load_slice = simd.loader(8), simd.slice_loader(8)
-splat, view, dots = simd.splatter(8), simd.viewer(8), tile_dots(32)
+splat, view = simd.splatter(8), simd.viewer(8)
 rng = np.random.default_rng(0)
 
 
@@ -44,16 +43,20 @@ def test_slices_and_views_follow_the_arrays_strides():
     assert counts[8:].tolist() == list(range(5, 13))
 
 
-def test_dot_products_of_a_tile():
-    @numba.njit
-    def work(tile, points, out):
-        for row, sums in enumerate(dots(tile, points[0], points[1], points[2])):
-            simd.store(out, row, sums)
+@pytest.mark.parametrize("native", [dot_products._NATIVE, None])
+def test_dot_products_of_pairs(native, monkeypatch):
+    monkeypatch.setattr(dot_products, "_NATIVE", native)
+    load_wide = simd.loader(32)
 
-    tile, points = rng.random((7, 32), np.float32), rng.random((3, 7), np.float32)
-    out = aligned_zeros(3, 32, dtype=np.float32)
-    work(tile, points, out)
-    np.testing.assert_allclose(out, points @ tile, rtol=1e-5)
+    @numba.njit
+    def work(pairs, out):
+        sums = dot_products.multiply_pairs(load_wide(pairs, 0), load_wide(pairs, 1))
+        simd.store(out, 0, dot_products.to_float32(sums))
+
+    a, b = shorts = rng.integers(-30_000, 30_000, (2, 32, 2), np.int16)
+    out = aligned_zeros(32, dtype=np.float32)
+    work(shorts.view(np.int32), out)
+    assert out.tolist() == (a.astype(int) * b).sum(axis=1).astype(np.float32).tolist()
     assert out.ctypes.data % 64 == 0
 
 

@@ -65,7 +65,7 @@ def test_features_that_tell_nothing_are_shrunk():
     assert scores(table(2000, axes=12, seed=1), model.prototypes_)["accuracy"] > 0.82
 
 
-@pytest.mark.parametrize("max_error", [0.03, 0.1])
+@pytest.mark.parametrize("max_error", [0.06, 0.12])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_accepted_new_rows_keep_to_the_error_and_not_far_below(max_error, classes):
     prototypes = tune(table(3000, classes=classes), max_error=max_error)
@@ -84,8 +84,8 @@ def test_where_labels_are_random_all_rows_are_rejected_with_a_warning(rows, axes
 def test_a_threshold_accepts_the_most_rows_and_never_parts_equals():
     margins = np.array([0.9] * 10 + [0.5] * 4 + [0.1, 0])
     wrong = np.isin(np.arange(16), [13, 14])
-    found = [tuning.min_margin(margins, wrong, e) for e in (0.2, 0.28, 0.3, 0.5)]
-    assert found == pytest.approx([np.inf, np.inf, 0.3, 0])
+    found = [tuning.min_margin(margins, wrong, e) for e in (0.13, 0.19, 0.5)]
+    assert found == pytest.approx([np.inf, 0.3, 0])
 
 
 def test_samples_of_a_large_set_depend_on_neither_order_nor_units(monkeypatch):

@@ -1,57 +1,52 @@
-"""A register-blocked matrix product: a tile of float32 points against three others."""
+"""Dot products of 16-bit integers, which take half the instructions of Float32 ones."""
 
-import functools
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from tidyverbs.core.kernels.intrinsics import ArrayValue, Emit, instruction
-from tidyverbs.core.kernels.simd import REGISTER_BYTES
-from tidyverbs.core.kernels.vectors import VectorType, add, multiply, shuffle, splat
+from tidyverbs.core.kernels.intrinsics import call_llvm, instruction
+from tidyverbs.core.kernels.simd import FEATURES
+from tidyverbs.core.kernels.vectors import VectorType, shuffle
 
-_REGISTER = VectorType(types.float32, REGISTER_BYTES // 4)
+_PMADDWD = {
+    "+avx512bw": (16, "llvm.x86.avx512.pmaddw.d.512"),
+    "+avx2": (8, "llvm.x86.avx2.pmadd.wd"),
+}
+_NATIVE = next((form for name, form in _PMADDWD.items() if name in FEATURES), None)
 
 
-@functools.cache
-def tile_dots(width: int) -> Emit:
-    """Make `dots(tile, a, b, c)`, for a tile of axes x `width` points.
+@instruction(lambda a, _: a, VectorType, VectorType)
+def multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
+    """Read each int32 lane as two int16, and give the dot product of `a`'s and `b`'s.
 
-    With 32 points, twelve sums of eight lanes keep the multipliers busy, and in this
-    order they fit with their operands in AVX2's sixteen registers. AVX-512 takes six.
+    The width is a power of two, from 16 up.
     """
-    zero = ir.VectorType(ir.FloatType(), _REGISTER.width)(None)
-    starts = range(0, width, _REGISTER.width)
+    return (_natively if _NATIVE else _portably)(builder, a, b)
 
-    @instruction(
-        types.UniTuple(VectorType(types.float32, width), 3), *[types.Array] * 4
+
+@instruction(lambda vector: VectorType(types.float32, vector.width), VectorType)
+def to_float32(builder: Any, vector: Any) -> Any:
+    """Convert each lane of integers."""
+    return builder.sitofp(vector, ir.VectorType(ir.FloatType(), vector.type.count))
+
+
+def _natively(builder: Any, a: Any, b: Any) -> Any:
+    assert _NATIVE
+    (lanes, name), width = _NATIVE, a.type.count
+    if width == lanes:
+        shorts = ir.VectorType(ir.IntType(16), 2 * width)
+        pair = builder.bitcast(a, shorts), builder.bitcast(b, shorts)
+        return call_llvm(builder, name, a.type, *pair)
+    low, high = (
+        _natively(builder, shuffle(builder, a, a, half), shuffle(builder, b, b, half))
+        for half in (range(width // 2), range(width // 2, width))
     )
-    def dots(builder: Any, tile: ArrayValue, *points: ArrayValue) -> Any:
-        sums = [
-            [cgutils.alloca_once_value(builder, zero) for _ in starts] for _ in points
-        ]
-        with cgutils.for_range(builder, points[0].size) as loop:
-            axis = loop.index
-            values = [point.load(types.float32, axis) for point in points]
-            factors = [splat(builder, value, _REGISTER.width) for value in values]
-            row = builder.mul(axis, axis.type(width))
-            for start, totals in zip(starts, zip(*sums, strict=True), strict=True):
-                part = tile.load(_REGISTER, builder.add(row, axis.type(start)))
-                for factor, total in zip(factors, totals, strict=True):
-                    before = builder.load(total, typ=zero.type)
-                    builder.store(
-                        add(builder, before, multiply(builder, part, factor)), total
-                    )
-        parts = [[builder.load(t, typ=zero.type) for t in totals] for totals in sums]
-        return cgutils.pack_array(builder, [_joined(builder, part) for part in parts])
-
-    return dots
+    return shuffle(builder, low, high, range(width))
 
 
-def _joined(builder: Any, parts: list[Any]) -> Any:
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    a, b = _joined(builder, parts[:half]), _joined(builder, parts[half:])
-    return shuffle(builder, a, b, range(2 * a.type.count))
+def _portably(builder: Any, a: Any, b: Any) -> Any:
+    shift = a.type([16] * a.type.count)
+    lows = (builder.ashr(builder.shl(vector, shift), shift) for vector in (a, b))
+    highs = (builder.ashr(vector, shift) for vector in (a, b))
+    return builder.add(builder.mul(*lows), builder.mul(*highs))

@@ -20,8 +20,8 @@ Vector: TypeAlias = Any
 VectorArray: TypeAlias = Any
 
 _HOST = config.CPU_FEATURES is None
-_FEATURES = codegen.get_host_cpu_features() if _HOST else config.CPU_FEATURES
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+FEATURES = codegen.get_host_cpu_features() if _HOST else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
 
 _ROW = (types.Array, types.Integer)
 _SLICE = (*_ROW, types.Integer)

@@ -172,18 +172,17 @@ def _refuse_half_edit(
     check: Checks, name: str, column: pl.Series, field: pl.Series
 ) -> None:
     """Refuse a column that differs from its field: either may be the edited one."""
-    if column.dtype == field.dtype:
-        differs = column.ne_missing(field)
-    elif column.dtype.is_nested() or column.dtype == pl.Object:
-        differs = field.is_not_null()
-    elif field.dtype.is_numeric() or field.dtype == pl.Boolean:
-        differs = pl.Series(
-            floats(column.cast(pl.Float64, strict=False)) != floats(field)
-        )
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        differs = np.ones(len(field), bool)
+    elif field.dtype == pl.Float64 or (
+        column.dtype != field.dtype and field.dtype.is_numeric()
+    ):
+        differs = floats(column.cast(pl.Float64, strict=False)) != floats(field)
     else:
-        differs = column.cast(pl.String).ne_missing(field.cast(pl.String))
+        common = field.dtype if column.dtype == field.dtype else pl.String
+        differs = column.cast(common).ne_missing(field.cast(common)).to_numpy()
     if differs.any():
-        row = differs.arg_true()[0]
+        row = int(differs.argmax())
         raise check.error(
             f'in row {row} of `prototypes`, "{name}" is {column[row]!r} as a column '
             f'but {field[row]!r} in "prototype". To use the column, add '

@@ -13,7 +13,7 @@ from tidyverbs.rce.engine import search
 from tidyverbs.rce.engine.prototypes import Settings
 from tidyverbs.rce.engine.scales import deviations
 from tidyverbs.rce.engine.spec import Examples, Footprints
-from tidyverbs.rce.kernels.float32_filter import MAX_NARROW_AXES
+from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES
 
 AUTO_QUANTILE = 0.95
 """The share of distinct rows that have their k-th neighbour within an "auto" cap."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import (
+    Array,
     Codes,
     Flags,
     Floats,
@@ -16,24 +17,24 @@ from tidyverbs.core.kernels.arrays import (
 )
 from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_blocks, thread_count
-from tidyverbs.rce.kernels.bvh import BVH, MIXED, build_bvh
+from tidyverbs.rce.kernels.bvh import BVH, MIXED, Spheres, build_bvh
 from tidyverbs.rce.kernels.counts import Counts
 from tidyverbs.rce.kernels.float32_filter import (
     fit_projection,
     project,
-    slack,
-    squared_norms,
 )
+from tidyverbs.rce.kernels.int16_filter import Products, products_of
 from tidyverbs.rce.kernels.kd_order import halve
-from tidyverbs.rce.kernels.nearest import NearestQuery, find_nearest
+from tidyverbs.rce.kernels.nearest import Matches, NearestQuery, find_nearest
 from tidyverbs.rce.kernels.set_cover import Cover, sweep
 from tidyverbs.rce.kernels.stabbing import stab
-from tidyverbs.rce.kernels.tiles import WIDTH, new_tile
+from tidyverbs.rce.kernels.tiles import WIDTH, Singles, new_tile
 from tidyverbs.rce.kernels.weights import Weights
 
 MAX_TASK_WORK = 4 * 10**8
 """Pairs times axes that take well under a second, even if no box rules any out."""
 MAX_TASK_NEIGHBOURS = 2**19
+_NO_CLASS = MIXED - 1
 _QUOTAS = (1024, 512, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, *range(10, 0, -1))
 
 
@@ -65,9 +66,8 @@ def index_spheres(
     projection, keys = fit_projection(centres), centres
     if by_class:
         keys = np.column_stack([centres, codes * min(1e6 / projection.scale, 1e300)])
-    return build_bvh(
-        projection, centres, radii, codes, _kd_order(keys, projection.scale)
-    )
+    order = _kd_order(keys, projection.scale)
+    return build_bvh(projection, Spheres(centres, radii, codes), order)
 
 
 def count_hits(
@@ -82,7 +82,16 @@ def count_hits(
         shapes = (classes, WIDTH), (classes,), (WIDTH,)
         sums, shared, spare = (aligned_zeros(*s, dtype=np.int32) for s in shapes)
         counts = Counts(exclusive, hits, decisions, sums, shared, spare)
-        stab(tree, points, order[start:stop], new_tile(axes), counts, None)
+        rows = order[start:stop]
+        stab(
+            tree,
+            points,
+            rows,
+            new_tile(axes),
+            _products(tree, points, rows),
+            counts,
+            None,
+        )
 
     in_blocks(work, count, _rows_per_task(tree, count, 2**26), title=title)
     return Hits(hits, decisions)
@@ -102,7 +111,16 @@ def weigh_hits(
     def work(start: int, stop: int) -> None:
         lanes, sums = aligned_zeros(axes, WIDTH), aligned_zeros(classes, depth, WIDTH)
         weights = Weights(*levels, hits, lanes, np.empty(WIDTH, np.int32), sums)
-        stab(tree, points, order[start:stop], new_tile(axes), None, weights)
+        rows = order[start:stop]
+        stab(
+            tree,
+            points,
+            rows,
+            new_tile(axes),
+            _products(tree, points, rows),
+            None,
+            weights,
+        )
 
     rows = _rows_per_task(tree, count, 2**24, cost=2 * (axes + depth) // axes)
     in_blocks(work, count, rows, title=title)
@@ -122,12 +140,9 @@ def nearest_centres(
     The tree's radii must be 0. With `enemies`, only other classes count; without, the
     nearest is the centre itself. No distance is greater than `within`.
     """
-    own = tree.codes if enemies else None
-    order = np.arange(len(tree.rows))
-    gaps, _ = _nearest(tree, tree.centres, order, ranks, title, own=own, within=within)
-    result = np.empty_like(gaps)
-    result[tree.rows] = gaps
-    return result
+    centres, _, codes = tree.spheres
+    query = _query(centres, tree.projected, codes if enemies else _NO_CLASS, None)
+    return _restored(_nearest(tree, query, ranks, within, title)[0], tree.rows)
 
 
 def nearest_surface(
@@ -138,8 +153,11 @@ def nearest_surface(
     With `allowed`, which is points x classes, give that class too: if tied, the first.
     """
     order = _query_order(tree, points)
-    gaps, codes = _nearest(tree, points, order, [1], title, allowed=allowed)
-    return gaps[:, 0], codes
+    points = readonly(points.take(order, axis=0))
+    allowed = None if allowed is None else allowed[order]
+    query = _query(points, project(tree.projection, points), _NO_CLASS, allowed)
+    gaps, codes = _nearest(tree, query, [1], np.inf, title)
+    return _restored(gaps[:, 0], order), _restored(codes, order)
 
 
 def greedy_cover(tree: BVH, title: str) -> Flags:
@@ -150,67 +168,65 @@ def greedy_cover(tree: BVH, title: str) -> Flags:
     so it is counted again only once its last count meets the quota.
     """
     count = len(tree.rows)
-    by_size = np.lexsort((tree.rows, -tree.radii))
+    by_size = np.lexsort((tree.rows, -tree.spheres.radii))
     gains, chosen = np.full(count, count), np.zeros(count, bool)
-    tile = new_tile(tree.centres.shape[1])
-    cover = Cover(gains, chosen, tree.masks.copy(), tile.stack, tile.spot)
-    step = 10**9 // tree.centres.size + 1
+    tile = new_tile(tree.spheres.centres.shape[1])
+    cover = Cover(gains, chosen, tree.nodes.masks.copy(), tile.stack, tile.spot)
+    step = 10**9 // tree.spheres.centres.size + 1
     with Progress(title, len(_QUOTAS)) as progress:
         for quota in _QUOTAS:
             due = by_size[gains[by_size] >= min(quota, count)]
             for start in range(0, len(due), step):
                 sweep(tree, spheres := due[start : start + step], quota, cover)
                 progress.advance(len(spheres) / len(due))
-    result = np.empty_like(chosen)
-    result[tree.rows] = chosen
+    return _restored(chosen, tree.rows)
+
+
+def _restored(values: Array, rows: Ints) -> Array:
+    """Put values back in the order of the input."""
+    result = np.empty_like(values)
+    result[rows] = values
     return result
 
 
+def _query(
+    points: Floats, projected: Singles, own: Codes | int, allowed: Flags | None
+) -> NearestQuery:
+    padded = np.empty(len(points) + WIDTH, np.float32)
+    padded[:-WIDTH], padded[-WIDTH:] = own, _NO_CLASS
+    allowed = np.empty((0, 0), bool) if allowed is None else allowed
+    return NearestQuery(points, projected, padded, np.ascontiguousarray(allowed))
+
+
 def _nearest(
-    tree: BVH,
-    points: Floats,
-    order: Ints,
-    ranks: Sequence[int],
-    title: str,
-    *,
-    own: Codes | None = None,
-    allowed: Flags | None = None,
-    within: float = np.inf,
+    tree: BVH, query: NearestQuery, ranks: Sequence[int], within: float, title: str
 ) -> tuple[Floats, Codes]:
-    (count, axes), k = points.shape, max(ranks)
-    gaps, codes = np.empty((count, len(ranks))), np.empty(count, np.int32)
+    (count, axes), k = query.points.shape, max(ranks)
+    gaps, codes = np.empty((count, len(ranks))), np.zeros(count, np.int32)
 
     def work(start: int, stop: int) -> None:
-        rows, size = order[start:stop], stop - start
-        block = readonly(points.take(rows, axis=0))
-        projected = project(tree.projection, block)
-        skipped, bounds = np.full((2, size + WIDTH), MIXED - 1, np.float32)
-        if own is not None:
-            skipped[:size] = own[rows]
-        query = NearestQuery(
-            block,
-            projected,
-            slack(squared_norms(projected)),
-            skipped,
-            np.empty((0, 0), bool) if allowed is None else allowed.take(rows, axis=0),
-            np.full((size, k), within),
-            np.zeros(size, np.int32),
-            bounds,
-            np.empty(WIDTH),
+        block, size = NearestQuery._make(part[start:] for part in query), stop - start
+        heaps, bounds = np.full((size, k), within), np.zeros(size + WIDTH, np.float32)
+        products = tree.quantized and products_of(
+            block.projected[:size], tree.quantized
         )
-        find_nearest(tree, query, np.arange(size), new_tile(axes))
+        best = Matches(heaps, codes[start:], bounds)
+        find_nearest(tree, block, np.arange(size), new_tile(axes), products, best)
         # A heap's top is its greatest, so a lone rank needs no sort.
-        nearest = query.gaps[:, :1]
-        if len(ranks) > 1:
-            nearest = np.sort(query.gaps)[:, np.subtract(ranks, 1)]
-        gaps[rows], codes[rows] = nearest, query.codes
+        lone = len(ranks) == 1
+        gaps[start:stop] = (
+            heaps[:, :1] if lone else np.sort(heaps)[:, np.subtract(ranks, 1)]
+        )
 
-    rows = min(
-        _rows_per_task(tree, count, 2**22),
-        (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH,
-    )
-    in_blocks(work, count, rows, title=title)
+    most = (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH
+    in_blocks(work, count, min(_rows_per_task(tree, count, 2**22), most), title=title)
     return gaps, codes
+
+
+def _products(tree: BVH, points: Floats, rows: Ints) -> Products | None:
+    if tree.quantized is None:
+        return None
+    return products_of(project(tree.projection, points[rows]), tree.quantized)
 
 
 def _query_order(tree: BVH, points: Floats) -> Ints:
@@ -238,6 +254,6 @@ def _kd_order(points: Floats, scale: float, longest: int = 2**32) -> Ints:
 
 def _rows_per_task(tree: BVH, rows: int, least: int, cost: int = 1) -> int:
     """Cut a search into short tasks of whole tiles, of `least` pairs times axes."""
-    size = tree.centres.size
+    size = tree.spheres.centres.size
     most = min(MAX_TASK_WORK // (size * cost), max(rows // 8, least // size))
     return (most // WIDTH + 1) * WIDTH

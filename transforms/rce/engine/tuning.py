@@ -30,9 +30,6 @@ MAX_HELD_HITS = 2**23
 FOLDS = 5
 SOFTNESS = 0.2
 """A row that is won by less than about this share of its hits counts partly as lost."""
-SPARE_ERRORS = 3
-"""Added to the errors seen, as in the rule of three: no error in n rows shows only that
-the rate is under 3 / n. Without them, a lucky run of rows would set the threshold."""
 
 
 class Trial(NamedTuple):
@@ -77,7 +74,7 @@ class TuningSpec:
             warnings.warn(
                 f"{self.check.verb}: every row will be rejected. Not even the most "
                 f"confident training rows show an error within {self.max_error:g}, "
-                f"which takes at least {np.ceil(SPARE_ERRORS / self.max_error):,.0f} "
+                f"which takes at least {np.ceil(1 / self.max_error):,.0f} "
                 "of them. Raise `max_error`, or train on more rows or better features.",
                 stacklevel=2,
             )
@@ -88,10 +85,18 @@ class TuningSpec:
 
 
 def min_margin(margins: Floats, wrong: Flags, max_error: float) -> float:
-    """Give the least threshold at which the accepted rows keep within `max_error`."""
+    """Give the least threshold at which the accepted rows keep within `max_error`.
+
+    The errors that were seen flatter the threshold, so two allowances join them: one
+    error for the next row, as in conformal risk control, and a standard deviation of
+    the errors that the rejected rows were allowed. Every rejected row was one more
+    threshold to try, and without that a lucky run of confident rows would set it.
+    """
     order = np.argsort(-margins)[: np.count_nonzero(margins)]
+    accepted = np.arange(1, len(order) + 1)
+    allowance = 1 + np.sqrt(max_error * (len(margins) - accepted))
     margins, errors = margins[order], wrong[order].cumsum()
-    within = errors + SPARE_ERRORS <= max_error * np.arange(1, len(order) + 1)
+    within = errors + allowance <= max_error * accepted
     within[:-1] &= margins[1:] < margins[:-1] * (
         1 - 1e-9
     )  # equals are accepted together
@@ -173,7 +178,9 @@ def leave_one_out(
     np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
     tree = search.index_spheres(points, radii[:, -1, 1], codes)
     with np.errstate(all="ignore"):  # a level of radius 0 holds no point
-        ratios = np.divide(tree.radii[:, None, None], radii[tree.rows, ::-1], order="C")
+        ratios = np.divide(
+            tree.spheres.radii[:, None, None], radii[tree.rows, ::-1], order="C"
+        )
     classes, parts = int(codes.max()) + 1, []
     blocks = len(rows) * classes * len(counts) // MAX_HELD_HITS + 1
     for block in np.array_split(rows, blocks):

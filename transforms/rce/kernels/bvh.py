@@ -13,31 +13,24 @@ from tidyverbs.rce.kernels.float32_filter import (
     squared_norms,
     widened,
 )
-from tidyverbs.rce.kernels.tiles import WIDTH, Singles
+from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES, Quantized, quantize
+from tidyverbs.rce.kernels.tiles import WIDTH, Singles, in_lanes
 
 MIXED = -1
 """The class of a node that holds several."""
 
 
-class BVH(NamedTuple):
-    """Spheres in spatial order. Leaf `n` holds the 32 from `32 * n`, one in each lane.
+class Spheres(NamedTuple):
+    """The spheres, in spatial order. Leaf `n` holds the 32 from `32 * n`."""
 
-    The leaves come first among the nodes, and the root last.
-    """
-
-    projection: Projection
-    # For each sphere
-    rows: Ints
-    """Where it stood in the input."""
     centres: Floats
     radii: Floats
     codes: Codes
-    projected: Singles
-    tight: Singles
-    """The projected radius that is set against a node's box."""
-    norms: Singles
-    """Squared, and padded to fill the last leaf."""
-    # For each lane of each node
+
+
+class Lanes(NamedTuple):
+    """Each node's 32 children, or in a leaf its spheres, one to a SIMD lane."""
+
     lows: Singles
     """The low corner of the box round the child's centres: nodes x axes x lanes."""
     highs: Singles
@@ -46,81 +39,82 @@ class BVH(NamedTuple):
     labels: Singles
     """The child's class, or `MIXED`."""
     inner: Singles
-    """In leaves, the projected radius within which a hit is certain."""
-    # For each node
+    """For leaves only, the projected radius within which a hit is certain."""
+
+
+class Nodes(NamedTuple):
+    """The nodes: the leaves first, and the root last."""
+
     masks: Ints
     """A bit for each lane that is in use."""
     children: Ints
     """The node, or in a leaf the sphere, that its first lane leads to."""
-    exact_lows: Floats
-    """The box round the node's centres, in Float64: nodes x axes."""
-    exact_highs: Floats
+    boxes: Floats
+    """The box round the node's centres, in Float64: nodes x (low, high) x axes."""
     max_radii: Floats
 
 
-def build_bvh(
-    projection: Projection, centres: Floats, radii: Floats, codes: Codes, rows: Ints
-) -> BVH:
-    """Index one or more finite spheres, with leaves in the order of `rows`."""
-    centres, radii, codes = (
-        readonly(centres.take(rows, axis=0)),
-        radii[rows],
-        codes[rows],
-    )
-    projected = project(projection, centres)
-    norms = squared_norms(projected)
-    inner, outer, tight = radius_bounds(projection, norms, radii)
-    spheres = rows, centres, radii, codes, projected, tight, _in_lanes(norms).ravel()
+class BVH(NamedTuple):
+    """The whole index.
 
-    points, labels = _in_lanes(projected), _in_lanes(codes.astype(np.float32))
-    levels: list[Any] = [
-        (points, points, _in_lanes(outer), labels, *_links(len(rows), 0))
-    ]
-    boxes = [_enclose(centres, centres, radii)]
+    Each use of a tuple's field costs the compiler time in proportion to the whole
+    tuple, so kernels unpack it once, and hand on only the parts that are needed.
+    """
+
+    projection: Projection
+    spheres: Spheres
+    projected: Singles
+    """The spheres' centres."""
+    lanes: Lanes
+    nodes: Nodes
+    rows: Ints
+    """Where each sphere stood in the input."""
+    tight: Singles
+    """Each sphere's projected radius, to set against a node's box."""
+    quantized: Quantized | None
+    """The centres, if they are wide."""
+
+
+def build_bvh(projection: Projection, spheres: Spheres, rows: Ints) -> BVH:
+    """Index one or more finite spheres, with leaves in the order of `rows`."""
+    centres, radii, codes = (readonly(part.take(rows, axis=0)) for part in spheres)
+    points = project(projection, centres)
+    norms = squared_norms(points)
+    inner, outer, tight = radius_bounds(projection, norms, radii)
+
+    leaves, labels = in_lanes(points), in_lanes(codes.astype(np.float32))
+    lanes: list[Any] = [(leaves, leaves, in_lanes(outer), labels)]
+    nodes = [Nodes(*_links(len(rows), 0), *_enclose(centres, centres, radii))]
     start, farthest = 0, tight
-    while len(labels) > 1:
-        lows, highs, _ = boxes[-1]
+    while (count := len(labels)) > 1:
+        lows, highs = nodes[-1].boxes.swapaxes(0, 1)
+        corners = widened(project(projection, lows), project(projection, highs))
         label = np.where((labels == labels[:, :1]).all(axis=1), labels[:, 0], MIXED)
-        farthest, labels = _maxima(farthest), _in_lanes(label)
-        lanes = (
-            *widened(project(projection, lows), project(projection, highs)),
-            farthest,
-        )
-        levels.append((*map(_in_lanes, lanes), labels, *_links(len(lows), start)))
-        boxes.append(_enclose(*boxes[-1]))
-        start += len(lows)
-    lows, highs, outer, labels, *links = map(_joined, zip(*levels, strict=True))
-    exact = map(np.concatenate, zip(*boxes, strict=True))
+        farthest, labels = _maxima(farthest), in_lanes(label)
+        lanes.append((*map(in_lanes, (*corners, farthest)), labels))
+        enclosure = _enclose(lows, highs, nodes[-1].max_radii)
+        nodes.append(Nodes(*_links(count, start), *enclosure))
+        start += count
     return BVH(
         projection,
-        *spheres,
-        lows,
-        highs,
-        outer,
-        labels,
-        _in_lanes(inner),
-        *links,
-        *exact,
+        Spheres(centres, radii, codes),
+        points,
+        Lanes._make([*map(_joined, zip(*lanes, strict=True)), in_lanes(inner)]),
+        Nodes._make(map(np.concatenate, zip(*nodes, strict=True))),
+        rows,
+        tight,
+        quantize(points) if points.shape[1] > MAX_NARROW_AXES else None,
     )
 
 
-def _enclose(
-    lows: Floats, highs: Floats, radii: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _enclose(lows: Floats, highs: Floats, radii: Floats) -> tuple[Floats, Floats]:
     """Give the box and the largest radius of every 32."""
-    starts = np.arange(0, len(lows), WIDTH)
-    return np.minimum.reduceat(lows, starts), _maxima(highs), _maxima(radii)
+    least = np.minimum.reduceat(lows, np.arange(0, len(lows), WIDTH))
+    return np.stack([least, _maxima(highs)], axis=1), _maxima(radii)
 
 
 def _maxima(values: NDArray[Any]) -> NDArray[Any]:
     return np.maximum.reduceat(values, np.arange(0, len(values), WIDTH))
-
-
-def _in_lanes(values: Singles) -> Singles:
-    """Group values 32 to a node, lanes last. Spare lanes repeat the last value."""
-    spare = np.repeat(values[-1:], -len(values) % WIDTH, axis=0)
-    nodes = np.concatenate([values, spare]).reshape(-1, WIDTH, *values.shape[1:])
-    return np.ascontiguousarray(nodes.swapaxes(1, -1))
 
 
 def _links(count: int, start: int) -> tuple[Ints, Ints]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import inlined, single_use
 from tidyverbs.core.kernels.simd import Vector, store, where
-from tidyverbs.rce.kernels.bvh import BVH
+from tidyverbs.rce.kernels.bvh import Lanes
 from tidyverbs.rce.kernels.float32_filter import CLIP
-from tidyverbs.rce.kernels.tiles import WIDTH, Tile, corner_squares, load, splat
+from tidyverbs.rce.kernels.tiles import WIDTH, Singles, corner_squares, load, splat
 
 AMBIGUOUS, UNKNOWN, MISSING = range(3)
 """A decision is a class's code, or the number of classes plus one of these."""
@@ -32,57 +32,61 @@ class Counts(NamedTuple):
     spare: Codes
 
 
-@inlined
-def add_enclosing(tree: BVH, leaf: int, near: int, tile: Tile, counts: Counts) -> int:
+@single_use
+def add_enclosing(
+    lanes: Lanes, leaf: int, near: int, box: Singles, shared: Codes
+) -> int:
     """Count the spheres that hold the tile's whole box, and give the others."""
-    inner = load(tree.inner, leaf)
-    farthest = corner_squares(tree.lows[leaf], tile.box[0], tile.box[1])
-    whole: int = near & (farthest < inner * inner)
+    inner, labels = load(lanes.inner, leaf), lanes.labels
+    whole: int = near & (
+        corner_squares(lanes.lows[leaf], box[0], box[1]) < inner * inner
+    )
     near ^= whole
     while whole:  # one class at a time
-        lane = trailing_zeros(whole)
-        others = whole & (load(tree.labels, leaf) != splat(tree.labels[leaf, lane]))
-        counts.shared[tree.codes[leaf * WIDTH + lane]] += popcount(whole ^ others)
+        label = labels[leaf, trailing_zeros(whole)]
+        others = whole & (load(labels, leaf) != splat(label))
+        shared[int(label)] += popcount(whole ^ others)
         whole = others
     return near
 
 
-@inlined
-def add_counts(tree: BVH, leaf: int, hit: int, tile: Tile, counts: Counts) -> None:
+@single_use
+def add_counts(codes: Codes, leaf: int, hit: int, held: Ints, sums: Codes) -> None:
     """Count each `hit` sphere of a leaf for the points that it holds."""
     while hit:
         lane, hit = trailing_zeros(hit), hit & (hit - 1)
-        code = tree.codes[leaf * WIDTH + lane]
-        sums = load(counts.sums, code)
-        store(counts.sums, code, where(tile.held[lane], sums + splat(1), sums))
+        code = codes[leaf * WIDTH + lane]
+        before = load(sums, code)
+        store(sums, code, where(held[lane], before + splat(1), before))
 
 
-@inlined
-def write_counts(points: Floats, rows: Ints, tile: Tile, counts: Counts) -> None:
+@single_use
+def write_counts(points: Floats, rows: Ints, norms: Singles, counts: Counts) -> None:
     """Move the tile's counts to their rows, and decide each row."""
-    classes, adjacent = len(counts.hits), _adjacent(rows)
+    exclusive, hits, decisions, sums, shared, spare = counts
+    classes, adjacent = len(hits), _adjacent(rows)
     most = second = leader = splat(0)
     for code in range(classes):
-        count = load(counts.sums, code) + splat(counts.shared[code])
-        _put(count, counts.hits[code], rows, adjacent, counts.spare)
+        count = load(sums, code) + splat(shared[code])
+        _put(count, hits[code], rows, adjacent, spare)
         leader = where(most < count, splat(code), leader)
         most, second = max(most, count), max(second, min(most, count))
-        store(counts.sums, code, splat(0))
-        counts.shared[code] = 0
-    clear = second < (splat(1) if counts.exclusive else most)
-    decisions = where(clear, leader, splat(classes + AMBIGUOUS))
-    decisions = where(most < splat(1), splat(classes + UNKNOWN), decisions)
-    _put(decisions, counts.decisions, rows, adjacent, counts.spare)
+        store(sums, code, splat(0))
+        shared[code] = 0
+    clear = second < (splat(1) if exclusive else most)
+    chosen = where(clear, leader, splat(classes + AMBIGUOUS))
+    chosen = where(most < splat(1), splat(classes + UNKNOWN), chosen)
+    _put(chosen, decisions, rows, adjacent, spare)
 
-    clipped = (splat(CLIP * CLIP / 2) < load(tile.norms, 0)) & ((1 << len(rows)) - 1)
+    clipped = (splat(CLIP * CLIP / 2) < load(norms, 0)) & ((1 << len(rows)) - 1)
     while clipped:
         row, clipped = rows[trailing_zeros(clipped)], clipped & (clipped - 1)
         for axis in range(points.shape[1]):
             if not math.isfinite(points[row, axis]):
-                counts.decisions[row] = classes + MISSING
+                decisions[row] = classes + MISSING
 
 
-@inlined
+@single_use
 def _adjacent(rows: Ints) -> bool:
     """Tell whether these are 32 rows in their own order."""
     apart = len(rows) - WIDTH

@@ -4,7 +4,6 @@ import math
 
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.jit import inlined, inner, non_literal
-from tidyverbs.rce.kernels.bvh import BVH
 
 MAX_DOUBTS = 256
 """The exact distances that a tile may waste before it tests nodes by `box_distance`.
@@ -32,14 +31,14 @@ def distance(a: Floats, i: int, b: Floats, j: int) -> float:
 
 
 @inner
-def box_distance(tree: BVH, node: int, points: Floats, row: int, spot: Floats) -> float:
-    """Give the distance to the nearest `spot` of the box round a node's centres.
+def box_distance(box: Floats, points: Floats, row: int, spot: Floats) -> float:
+    """Give the distance to the nearest `spot` of a box.
 
-    Rounding is monotonic, so no centre's `distance` is less, even by a last bit.
+    Rounding is monotonic, so no point in the box has a smaller `distance`.
     """
     for axis in range(points.shape[1]):
         value = points[row, axis]
-        low, high = tree.exact_lows[node, axis], tree.exact_highs[node, axis]
+        low, high = box[0, axis], box[1, axis]
         value = value if value > low else low
         spot[0, axis] = value if value < high else high
     return distance(points, row, spot, non_literal(0))

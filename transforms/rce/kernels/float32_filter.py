@@ -1,7 +1,7 @@
 """A floating-point filter: Float32 distances, with bounds on their rounding error.
 
 For points `d` apart, one of them `norm` from the origin, the projected distance is
-within `d * error + slack(norm)` of `d`. Rounding moves each point by 2**-24 of its
+within `d * error + norm * SLACK` of `d`. Rounding moves each point by 2**-24 of its
 norm, and each term of the sum adds as much of `d`; both margins are at least twice
 that. Clipping a far point can only shorten a distance, so no pair is wrongly ruled out;
 a sphere that comes near `CLIP` has an inner radius of 0, so none is wrongly ruled in.
@@ -17,15 +17,15 @@ import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
-from tidyverbs.core.kernels.simd import Vector, reduce_max, reduce_min, store
+from tidyverbs.core.kernels.simd import reduce_max, reduce_min, store
 from tidyverbs.rce.kernels.tiles import WIDTH, Singles, Tile, load, splat
 
-MAX_NARROW_AXES = 12
-"""With more axes, boxes rule out little and dot products are the quicker filter."""
 CLIP = 1e15
 """No projected coordinate is larger, so no sum of squares overflows."""
 MIN_MARGIN = 1e-15
 """The least margin. Its square is still far from underflow."""
+SLACK = 2.0**-22
+"""Rounding moves no point by more than a quarter of this share of its norm."""
 MAX_RADIUS = 1e19
 """A radius that holds all projected points, and can still be squared."""
 
@@ -36,6 +36,7 @@ class Projection(NamedTuple):
     origin: Floats
     scale: float
     error: float
+    """Of a Float32 distance, as a share of it."""
 
 
 def fit_projection(points: Floats) -> Projection:
@@ -60,14 +61,9 @@ def squared_norms(projected: Singles) -> Singles:
     return np.einsum("ij,ij->i", projected, projected)  # type: ignore[no-any-return]
 
 
-def slack(norms: Singles) -> Floats:
-    """Bound what rounding does to any distance from points of these squared norms."""
-    return np.sqrt(norms).astype(np.float64) * 2.0**-22
-
-
 def widened(lows: Singles, highs: Singles) -> tuple[Singles, Singles]:
     """Grow boxes, so that a gap to one needs no slack."""
-    share = np.float32(2.0**-22)
+    share = np.float32(SLACK)
     return lows - abs(lows) * share, highs + abs(highs) * share
 
 
@@ -80,7 +76,7 @@ def radius_bounds(projection: Projection, norms: Singles, radii: Floats) -> Sing
     with np.errstate(over="ignore"):
         scaled = np.minimum(radii * projection.scale, MAX_RADIUS)
     error = scaled * projection.error + MIN_MARGIN
-    margin = error + slack(norms)
+    margin = error + np.sqrt(norms).astype(np.float64) * SLACK
     # The margin grows with the norm and the radius, so a large one warns of `CLIP`.
     inner = np.maximum(scaled - margin, 0) * (margin < CLIP * 2.0**-24)
     return np.array([inner, scaled + margin, scaled + error], np.float32) * (radii > 0)
@@ -96,24 +92,14 @@ def _project(projection: Projection, points: Floats, projected: Singles) -> None
 
 
 @inlined
-def square_bounds(
-    projection: Projection, product: Vector, norms: Vector
-) -> tuple[Vector, Vector]:
-    """Bound `squares` below and above, from dot products and summed squared norms."""
-    rough = norms - product - product
-    doubt = norms * splat(2 * projection.error) + splat(1e-30)
-    return rough - doubt, rough + doubt
-
-
-@inlined
 def fill_tile(projection: Projection, points: Floats, rows: Ints, out: Tile) -> None:
     """Project up to 32 `rows` into a tile, with their squared norms and their box."""
-    tile, box, norms = out.points, out.box, out.norms
+    tile, box, norms, scale = out.points, out.box, out.norms, projection.scale
     for axis in range(len(tile)):
         origin, values = projection.origin[axis], points[:, axis]
         for lane in range(len(rows)):
             value = values[np.uint64(rows[lane])]
-            tile[axis, lane] = (value - origin) * projection.scale
+            tile[axis, lane] = (value - origin) * scale
         for lane in range(len(rows), WIDTH):
             tile[axis, lane] = tile[axis, 0]
     total = splat(0.0)

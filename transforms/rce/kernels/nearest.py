@@ -6,25 +6,24 @@ A gap is the distance to a sphere's centre, less its radius.
 from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints
-from tidyverbs.core.kernels.intrinsics import trailing_zeros
+from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal, single_use
-from tidyverbs.core.kernels.simd import Vector
-from tidyverbs.rce.kernels.bvh import BVH
+from tidyverbs.core.kernels.simd import Vector, sqrt, store
+from tidyverbs.rce.kernels.bvh import BVH, Lanes, Nodes, Spheres
 from tidyverbs.rce.kernels.distance import MAX_DOUBTS, box_distance, distance
 from tidyverbs.rce.kernels.float32_filter import (
-    MAX_NARROW_AXES,
     MAX_RADIUS,
     MIN_MARGIN,
+    SLACK,
     Projection,
     fill_tile,
-    square_bounds,
 )
+from tidyverbs.rce.kernels.int16_filter import Products, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
     Singles,
     Tile,
     box_squares,
-    fill_products,
     load,
     splat,
     squares,
@@ -35,166 +34,231 @@ _MIN_GAP = -MAX_RADIUS / 10
 
 
 class NearestQuery(NamedTuple):
-    """Points in k-d order, what each may match, and its best matches so far."""
+    """Points in k-d order, and what each may match."""
 
     points: Floats
     projected: Singles
-    slack: Floats
     own: Singles
     """The class to skip, padded to whole tiles."""
     allowed: Flags
     """Points x classes, or empty to allow all."""
+
+
+class Matches(NamedTuple):
+    """Each point's best matches so far."""
+
     gaps: Floats
     """Points x k: a max-heap of the least gaps."""
     codes: Codes
     """With `allowed`, the nearest sphere's class, and the first of any that tie."""
     bounds: Singles
     """The projected gap that a sphere must beat, before slack. Padded like `own`."""
-    keys: Floats
-    """Working space: the gaps by which a node's children are sorted."""
 
 
 @no_alloc_kernel
-def find_nearest(tree: BVH, query: NearestQuery, order: Ints, tile: Tile) -> None:
+def find_nearest(
+    tree: BVH,
+    query: NearestQuery,
+    order: Ints,
+    tile: Tile,
+    products: Products | None,
+    best: Matches,
+) -> None:
     """Search for the points in `order`, which counts up from 0.
 
     The stack holds `32 * parent + lane`.
     """
+    projection, spheres, _, lanes, nodes, _, _, _ = tree
+    points, own, bounds, stack = query.points, query.own, best.bounds, tile.stack
+    keys = tile.keys
     for start in range(0, len(order), WIDTH):
         rows = order[start : start + WIDTH]
-        fill_tile(tree.projection, query.points, rows, tile)
+        fill_tile(projection, points, rows, tile)
         for row in range(start, start + len(rows)):
-            query.bounds[row] = _bound(tree.projection, query.gaps[row, 0])
-        in_use = (1 << len(rows)) - 1
-        node, active = len(tree.masks) - 1, in_use
-        depth = doubts = non_literal(0)
+            bounds[row] = _bound(projection, best.gaps[row, 0])
+        in_use, skipped = (1 << len(rows)) - 1, load(own, start >> 5)
+        node, active, depth, doubts = len(nodes.masks) - 1, in_use, 0, 0
         while active:
-            if node < len(tree.inner):
-                doubts += _search_leaf(tree, node, active, query, rows, tile)
-            else:
-                depth = _push_children(tree, node, active, query, start, tile, depth)
-            active = 0
+            mask = nodes.masks[node]
+            if node >= len(lanes.inner):
+                near = mask & _near_children(
+                    lanes, node, active, bounds[start:], tile.box, keys
+                )
+                if doubts > MAX_DOUBTS:
+                    row = start + trailing_zeros(active)
+                    worst, scale = best.gaps[row, 0], projection.scale
+                    _rekey(nodes, node, points, row, worst, scale, tile.spot, keys)
+                depth += _push(node, near, keys, stack[depth:])
+                active = 0
+            elif products is not None:
+                reach = load(bounds, start >> 5) + sqrt(load(tile.norms, 0)) * SLACK
+                active &= _near_by_products(
+                    products, start >> 5, lanes, node, mask, reach, skipped
+                )
+            while active:
+                lane, active = trailing_zeros(active), active & (active - 1)
+                slack = sqrt(tile.norms[lane]) * SLACK
+                doubts += _search_leaf(
+                    projection,
+                    spheres,
+                    lanes,
+                    node,
+                    mask,
+                    query,
+                    start + lane,
+                    slack,
+                    best,
+                )
             while depth and not active:  # the next node that can help some point
                 depth -= 1
-                parent, lane = tile.stack[depth] >> 5, tile.stack[depth] & 31
-                node = tree.children[parent] + lane
-                low, high = tree.lows[parent, :, lane], tree.highs[parent, :, lane]
-                reach = load(query.bounds, start >> 5) + splat(tree.outer[parent, lane])
-                active = _within(
-                    box_squares(tile.points, tile.points, low, high), reach
+                parent, lane = stack[depth] >> 5, stack[depth] & 31
+                node, label = nodes.children[parent] + lane, lanes.labels[parent, lane]
+                active = _near_points(
+                    lanes, parent, lane, tile.points, load(bounds, start >> 5)
                 )
-                active &= load(query.own, start >> 5) != splat(
-                    tree.labels[parent, lane]
-                )
-                active &= in_use
+                active &= in_use & (skipped != splat(label))
                 if doubts > MAX_DOUBTS:
-                    label = tree.labels[parent, lane]
                     active = _still_active(
-                        tree, node, label, active, query, start, tile
+                        nodes, node, label, active, points, start, best, tile.spot
                     )
 
 
-@inlined
+@single_use
+def _near_children(
+    lanes: Lanes, node: int, active: int, bounds: Singles, box: Singles, keys: Singles
+) -> int:
+    """Key the children by their gap to the tile's box. Give those within any bound."""
+    widest = bounds[trailing_zeros(active)]
+    while active:
+        bound, active = bounds[trailing_zeros(active)], active & (active - 1)
+        widest = bound if bound > widest else widest
+    gap = box_squares(lanes.lows[node], lanes.highs[node], box[0], box[1])
+    store(keys, 0, gap)
+    return _within(gap, splat(widest) + load(lanes.outer, node))
+
+
+@single_use
+def _rekey(
+    nodes: Nodes,
+    node: int,
+    points: Floats,
+    row: int,
+    worst: float,
+    scale: float,
+    spot: Floats,
+    keys: Singles,
+) -> None:
+    """Key the children by their Float64 gap to one point, less its `worst` match."""
+    masks, children, boxes, max_radii = nodes
+    for lane in range(popcount(masks[node])):
+        child = children[node] + lane
+        gap = box_distance(boxes[child], points, row, spot) - max_radii[child]
+        keys[lane] = (gap - worst) * scale if gap < worst else 0.0
+
+
+@single_use
+def _push(node: int, near: int, keys: Singles, stack: Ints) -> int:
+    """Stack and count the `near` children, with the least key on top."""
+    left, others = near, load(keys, 0)
+    while left:
+        lane, left = trailing_zeros(left), left & (left - 1)
+        key = splat(keys[lane])
+        earlier_ties = ~(others != key) & ((1 << lane) - 1)
+        stack[popcount(near & ((key < others) | earlier_ties))] = node * WIDTH + lane
+    count: int = popcount(near)
+    return count
+
+
+@single_use
+def _near_points(
+    lanes: Lanes, parent: int, lane: int, tile: Singles, bounds: Vector
+) -> int:
+    """Give the points that have a child within their bounds."""
+    low, high = lanes.lows[parent, :, lane], lanes.highs[parent, :, lane]
+    reach = bounds + splat(lanes.outer[parent, lane])
+    return _within(box_squares(tile, tile, low, high), reach)
+
+
+@single_use
 def _still_active(
-    tree: BVH,
+    nodes: Nodes,
     node: int,
     label: float,
     active: int,
-    query: NearestQuery,
+    points: Floats,
     start: int,
-    tile: Tile,
+    best: Matches,
+    spot: Floats,
 ) -> int:
     """Keep the points that a node could help, judged in Float64."""
-    left, least_code = active, label if label > 0 else 0.0
+    box, radius, left = nodes.boxes[node], nodes.max_radii[node], active
+    least_code = int(label) if label > 0 else 0
     while left:
         lane, left = trailing_zeros(left), left & (left - 1)
-        row = start + lane
-        gap = (
-            box_distance(tree, node, query.points, row, tile.spot)
-            - tree.max_radii[node]
-        )
-        active ^= (not _improves(query, row, gap, int(least_code))) << lane
+        gap = box_distance(box, points, start + lane, spot) - radius
+        active ^= (not _improves(best, start + lane, gap, least_code)) << lane
     return active
 
 
-@inlined
-def _push_children(
-    tree: BVH,
-    node: int,
-    active: int,
-    query: NearestQuery,
-    start: int,
-    tile: Tile,
-    depth: int,
+@single_use
+def _near_by_products(
+    products: Products,
+    tile: int,
+    lanes: Lanes,
+    leaf: int,
+    mask: int,
+    reach: Vector,
+    skipped: Vector,
 ) -> int:
-    """Stack the children that the `active` points may need, the nearest on top."""
-    row = start + trailing_zeros(active)
-    widest = query.bounds[row]
-    while active:
-        bound, active = (
-            query.bounds[start + trailing_zeros(active)],
-            active & (active - 1),
-        )
-        widest = bound if bound > widest else widest
-    gap = box_squares(tree.lows[node], tree.highs[node], tile.box[0], tile.box[1])
-    near = _within(gap, splat(widest) + load(tree.outer, node)) & tree.masks[node]
-    stack, keys, count = tile.stack[depth:], query.keys, 0
-    while near:  # an insertion sort, by the gap from the first active point
-        lane, near = trailing_zeros(near), near & (near - 1)
-        child, place = tree.children[node] + lane, count
-        key = (
-            box_distance(tree, child, query.points, row, tile.spot)
-            - tree.max_radii[child]
-        )
-        while place and keys[place - 1] < key:
-            keys[place], stack[place] = keys[place - 1], stack[place - 1]
-            place -= 1
-        keys[place], stack[place], count = key, node * WIDTH + lane, count + 1
-    return depth + count
+    """Give the points for which dot products do not rule out the whole leaf."""
+    near = 0
+    for lane in range(popcount(mask)):
+        least, _ = square_bounds(products, tile, leaf * WIDTH + lane)
+        within = _within(least, reach + splat(lanes.outer[leaf, lane]))
+        if within:
+            near |= within & (skipped != splat(lanes.labels[leaf, lane]))
+    return near
 
 
-@inlined
+@single_use
 def _search_leaf(
-    tree: BVH, leaf: int, active: int, query: NearestQuery, rows: Ints, tile: Tile
+    projection: Projection,
+    spheres: Spheres,
+    lanes: Lanes,
+    leaf: int,
+    left: int,
+    query: NearestQuery,
+    row: int,
+    slack: float,
+    best: Matches,
 ) -> int:
     """Try a leaf's spheres, and count the exact distances that improved nothing."""
-    wide, wasted = query.points.shape[1] > MAX_NARROW_AXES, 0
-    if wide:
-        fill_products(tree.lows[leaf], query.projected, rows, active, tile.products)
-    while active:
-        lane, active = trailing_zeros(active), active & (active - 1)
-        row, left = rows[lane], tree.masks[leaf]
-        outer = load(tree.outer, leaf) + splat(query.slack[row])
-        if wide:
-            norms = load(tree.norms, leaf) + splat(tile.norms[lane])
-            least, _ = square_bounds(tree.projection, load(tile.products, lane), norms)
-            if not _within(least, splat(query.bounds[row]) + outer):
-                continue
-        square = squares(tree.lows, leaf, query.projected, row)
-        while True:
-            left &= _within(square, splat(query.bounds[row]) + outer)
-            if left:
-                left &= load(tree.labels, leaf) != splat(query.own[row])
-            if not left:
-                break
-            sphere, left = leaf * WIDTH + trailing_zeros(left), left & (left - 1)
-            code = tree.codes[sphere]
-            if len(query.allowed) and not query.allowed[row, code]:
-                continue
-            gap = distance(query.points, row, tree.centres, sphere) - tree.radii[sphere]
-            if _improves(query, row, gap, int(code)):
-                _replace_top(query.gaps[row], gap)
-                query.codes[row] = code if len(query.allowed) else 0
-                query.bounds[row] = _bound(tree.projection, query.gaps[row, 0])
-            else:
-                wasted += 1
-    return wasted
+    (points, projected, own, allowed), (gaps, codes, bounds) = query, best
+    square = squares(lanes.lows[leaf], projected[row])
+    outer, wasted = load(lanes.outer, leaf) + splat(slack), 0
+    while True:
+        left &= _within(square, splat(bounds[row]) + outer)
+        if left:
+            left &= load(lanes.labels, leaf) != splat(own[row])
+        if not left:
+            return wasted
+        sphere, left = leaf * WIDTH + trailing_zeros(left), left & (left - 1)
+        code = non_literal(spheres.codes[sphere])
+        if len(allowed) and not allowed[row, code]:
+            continue
+        gap = distance(points, row, spheres.centres, sphere) - spheres.radii[sphere]
+        if _improves(best, row, gap, code):
+            _replace_top(gaps[row], gap)
+            codes[row] = code if len(allowed) else 0
+            bounds[row] = _bound(projection, gaps[row, 0])
+        else:
+            wasted += 1
 
 
 @inlined
-def _improves(query: NearestQuery, row: int, gap: float, code: int) -> bool:
-    worst = query.gaps[row, 0]
-    return gap < worst or (gap == worst and code < query.codes[row])  # type: ignore[no-any-return]
+def _improves(best: Matches, row: int, gap: float, code: int) -> bool:
+    worst = best.gaps[row, 0]
+    return bool(gap < worst or (gap == worst and code < best.codes[row]))
 
 
 @single_use

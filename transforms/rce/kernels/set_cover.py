@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.core.kernels.jit import no_alloc_kernel, single_use
 from tidyverbs.rce.kernels.bvh import BVH, MIXED
 from tidyverbs.rce.kernels.distance import box_distance, distance
 from tidyverbs.rce.kernels.tiles import WIDTH, box_squares, load, splat, squares
@@ -34,14 +34,15 @@ def sweep(tree: BVH, spheres: Ints, quota: int, cover: Cover) -> None:
             cover.chosen[sphere] = True
 
 
-@inlined
+@single_use
 def _gain(tree: BVH, sphere: int, take: int, cover: Cover) -> int:
     """Count the uncovered centres in a sphere, or with `take` mark them covered."""
-    stack, uncovered, radius = cover.stack, cover.uncovered, tree.radii[sphere]
-    centre, label = tree.projected[sphere], splat(tree.labels[sphere >> 5, sphere & 31])
+    _, (centres, radii, _), projected, lanes, nodes, _, tight, _ = tree
+    stack, uncovered, radius = cover.stack, cover.uncovered, radii[sphere]
+    centre, label = (projected[sphere], splat(lanes.labels[sphere >> 5, sphere & 31]))
     inner, outer = (
-        tree.inner[sphere >> 5, sphere & 31],
-        tree.outer[sphere >> 5, sphere & 31],
+        lanes.inner[sphere >> 5, sphere & 31],
+        lanes.outer[sphere >> 5, sphere & 31],
     )
     blurred = 1.1 * inner < outer  # too small, so far from the origin, for Float32
     stack[0], depth, gain = len(uncovered) - 1, 1, 0
@@ -50,32 +51,30 @@ def _gain(tree: BVH, sphere: int, take: int, cover: Cover) -> int:
         node = stack[depth]
         if (
             blurred
-            and box_distance(tree, node, tree.centres, sphere, cover.spot) >= radius
+            and box_distance(nodes.boxes[node], centres, sphere, cover.spot) >= radius
         ):
             continue
-        labels = load(tree.labels, node)
+        labels = load(lanes.labels, node)
         near = uncovered[node] & ~((labels != label) & (labels != splat(float(MIXED))))
-        if node < len(tree.inner):
-            square = squares(tree.lows, node, tree.projected, sphere)
+        if node < len(lanes.inner):
+            square = squares(lanes.lows[node], centre)
             held = near & (square < splat(inner * inner))
             doubtful = near & (square < splat(outer * outer)) & ~held
             while doubtful:
                 lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
-                exact = distance(
-                    tree.centres, node * WIDTH + lane, tree.centres, sphere
-                )
+                exact = distance(centres, node * WIDTH + lane, centres, sphere)
                 held |= (exact < radius) << lane
             if take:
                 uncovered[node] ^= held
             else:
                 gain += popcount(held)
             continue
-        gap = box_squares(tree.lows[node], tree.highs[node], centre, centre)
-        near &= gap < splat(tree.tight[sphere] * tree.tight[sphere])
+        gap = box_squares(lanes.lows[node], lanes.highs[node], centre, centre)
+        near &= gap < splat(tight[sphere] * tight[sphere])
         while near:
             lane, near = trailing_zeros(near), near & (near - 1)
-            if uncovered[tree.children[node] + lane]:
-                stack[depth], depth = tree.children[node] + lane, depth + 1
+            if uncovered[nodes.children[node] + lane]:
+                stack[depth], depth = nodes.children[node] + lane, depth + 1
             else:  # all covered below, so later traversals skip it
                 uncovered[node] ^= 1 << lane
     return gain

@@ -1,20 +1,18 @@
 """Tiles of 32 points in Float32, one to a SIMD lane, and distances to them."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Floats, Ints, aligned_zeros
-from tidyverbs.core.kernels.dot_products import tile_dots
-from tidyverbs.core.kernels.intrinsics import trailing_zeros
 from tidyverbs.core.kernels.jit import inlined
-from tidyverbs.core.kernels.simd import Vector, loader, splatter, store
+from tidyverbs.core.kernels.simd import Vector, loader, splatter
 
 Singles: TypeAlias = NDArray[np.float32]
 
 WIDTH = 32
-load, splat, dots = loader(WIDTH), splatter(WIDTH), tile_dots(WIDTH)
+load, splat = loader(WIDTH), splatter(WIDTH)
 
 
 class Tile(NamedTuple):
@@ -25,54 +23,56 @@ class Tile(NamedTuple):
     box: Singles
     """The low corner, and the high one."""
     norms: Singles
-    products: Singles
-    """Dot products with one leaf."""
+    """Squared."""
     held: Ints
-    """For each sphere of that leaf, a bit for each point that it holds."""
+    """For each sphere of a leaf, a bit for each point that it holds."""
     spot: Floats
     """Working space for `box_distance`."""
+    keys: Singles
+    """Working space to sort a node's children by."""
     stack: Ints
     """The nodes that are yet to be visited."""
 
 
 def new_tile(axes: int) -> Tile:
     """Allocate a tile, with a stack that is deep enough for any tree."""
-    shapes = (axes, WIDTH), (2, axes), (WIDTH,), (WIDTH, WIDTH)
-    points, box, norms, products = (aligned_zeros(*s, dtype=np.float32) for s in shapes)
-    held, stack = np.empty(WIDTH, np.int64), np.empty(8 * WIDTH, np.int64)
-    return Tile(points, box, norms, products, held, np.empty((1, axes)), stack)
+    return Tile(
+        aligned_zeros(axes, WIDTH, dtype=np.float32),
+        np.empty((2, axes), np.float32),
+        np.empty(WIDTH, np.float32),
+        np.empty(WIDTH, np.int64),
+        np.empty((1, axes)),
+        np.empty(WIDTH, np.float32),
+        np.empty(8 * WIDTH, np.int64),
+    )
+
+
+def in_lanes(values: NDArray[Any]) -> NDArray[Any]:
+    """Group values 32 to a tile, lanes last. Spare lanes repeat the last value."""
+    spare = np.repeat(values[-1:], -len(values) % WIDTH, axis=0)
+    tiles = (
+        np.concatenate([values, spare])
+        .reshape(-1, WIDTH, *values.shape[1:])
+        .swapaxes(1, -1)
+    )
+    result = aligned_zeros(*tiles.shape, dtype=values.dtype)
+    result[...] = tiles
+    return result
 
 
 @inlined
-def squares(tiles: Singles, tile: int, points: Singles, point: int) -> Vector:
+def squares(tile: Singles, at: Singles) -> Vector:
     """Give the squared distances from one point to the 32 of a tile."""
-    axes, at = points.shape[1], points[point]
+    axes = len(at)
     even = odd = splat(0.0)  # two sums, so that neither waits for the other
     for pair in range(axes >> 1):
-        a = splat(at[2 * pair]) - load(tiles, tile * axes + 2 * pair)
-        b = splat(at[2 * pair + 1]) - load(tiles, tile * axes + 2 * pair + 1)
+        a = splat(at[2 * pair]) - load(tile, 2 * pair)
+        b = splat(at[2 * pair + 1]) - load(tile, 2 * pair + 1)
         even, odd = even + a * a, odd + b * b
     if axes & 1:
-        a = splat(at[axes - 1]) - load(tiles, tile * axes + axes - 1)
+        a = splat(at[axes - 1]) - load(tile, axes - 1)
         even = even + a * a
     return even + odd
-
-
-@inlined
-def fill_products(
-    tile: Singles, points: Singles, rows: Ints, chosen: int, out: Singles
-) -> None:
-    """Multiply a tile by `points[rows[i]]` into `out[i]`, for each bit i `chosen`."""
-    while chosen:
-        i, chosen = trailing_zeros(chosen), chosen & (chosen - 1)
-        j, chosen = trailing_zeros(chosen) if chosen else i, chosen & (chosen - 1)
-        k, chosen = trailing_zeros(chosen) if chosen else i, chosen & (chosen - 1)
-        first, second, third = dots(
-            tile, points[rows[i]], points[rows[j]], points[rows[k]]
-        )
-        store(out, i, first)
-        store(out, j, second)
-        store(out, k, third)
 
 
 @inlined

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 from tidyverbs.core.kernels.intrinsics import trailing_zeros
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import single_use
 from tidyverbs.core.kernels.simd import loader, sqrt, store, where
-from tidyverbs.rce.kernels.bvh import BVH
-from tidyverbs.rce.kernels.tiles import WIDTH, Tile, load, splat
+from tidyverbs.rce.kernels.bvh import Spheres
+from tidyverbs.rce.kernels.tiles import WIDTH
 
 _GROUP = 8
 """Lanes weighed together. Most spheres hold few of a tile's points."""
@@ -35,58 +35,58 @@ class Weights(NamedTuple):
     """Classes x levels x lanes."""
 
 
-@inlined
+@single_use
 def start_weights(points: Floats, rows: Ints, weights: Weights) -> None:
     """Put the rows into lanes."""
+    _, codes, _, tile, own, _ = weights
     for lane in range(len(rows)):
-        weights.own[lane] = weights.codes[rows[lane]] if len(weights.codes) else 0
-        for axis in range(points.shape[1]):
-            weights.points[axis, lane] = points[rows[lane], axis]
+        own[lane] = codes[rows[lane]] if len(codes) else 0
+        for axis in range(len(tile)):
+            tile[axis, lane] = points[rows[lane], axis]
 
 
-@inlined
-def add_weights(tree: BVH, leaf: int, hit: int, tile: Tile, weights: Weights) -> None:
+@single_use
+def add_weights(
+    spheres: Spheres, leaf: int, hit: int, holds: Ints, weights: Weights
+) -> None:
     """Weigh each `hit` sphere of a leaf for the points that it holds."""
-    levels = weights.sums.shape[1]
+    (centres, radii, codes), (ratios, _, _, tile, own, sums) = spheres, weights
+    levels = sums.shape[1]
     while hit:
         lane, hit = trailing_zeros(hit), hit & (hit - 1)
-        sphere, held = leaf * WIDTH + lane, tile.held[lane]
+        sphere, held = leaf * WIDTH + lane, holds[lane]
         # In units of the radius, no square overflows and none that matters underflows.
-        centre, unit, code = (
-            tree.centres[sphere],
-            1 / tree.radii[sphere],
-            tree.codes[sphere],
-        )
+        centre, unit, code = centres[sphere], 1 / radii[sphere], codes[sphere]
         while held:
-            group = trailing_zeros(held) // _GROUP
+            group = trailing_zeros(held) >> 3
             shift, square = group * _GROUP, 0.0
             for axis in range(len(centre)):
-                step = (
-                    _load_group(weights.points, axis * _GROUPS + group) - centre[axis]
-                ) * unit
+                step = (_load_group(tile, axis * _GROUPS + group) - centre[axis]) * unit
                 square = square + step * step
             share = whole = sqrt(square)
             for level in range(levels):
-                if len(weights.ratios):
-                    enemies = (load(weights.own, 0) != splat(code)) >> shift
-                    ratios = weights.ratios[sphere, level]
-                    share = where(enemies, whole * ratios[1], whole * ratios[0])
+                if len(ratios):
+                    enemies = _load_group(own, group) != code
+                    friendly, hostile = (
+                        ratios[sphere, level, 0],
+                        ratios[sphere, level, 1],
+                    )
+                    share = where(enemies, whole * hostile, whole * friendly)
                 inside = (share < 1.0) & (held >> shift)
                 if not inside:
                     break
                 slot = (code * levels + level) * _GROUPS + group
-                sums, depth = _load_group(weights.sums, slot), 1.0 - share
-                store(weights.sums, slot, where(inside, sums + depth * depth, sums))
+                before, depth = _load_group(sums, slot), 1.0 - share
+                store(sums, slot, where(inside, before + depth * depth, before))
             held &= -1 << (shift + _GROUP)
 
 
-@inlined
-def write_weights(rows: Ints, weights: Weights) -> None:
+@single_use
+def write_weights(rows: Ints, sums: Floats, hits: Floats) -> None:
     """Move the tile's sums to their rows."""
-    for code in range(len(weights.sums)):
-        for level in range(weights.sums.shape[1]):
-            hits, sums = weights.hits[code, level], weights.sums[code, level]
+    for code in range(len(sums)):
+        for level in range(sums.shape[1]):
             for lane in range(WIDTH):
                 if lane < len(rows):
-                    hits[rows[lane]] = sums[lane]
-                sums[lane] = 0
+                    hits[code, level, rows[lane]] = sums[code, level, lane]
+                sums[code, level, lane] = 0
