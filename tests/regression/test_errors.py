@@ -15,7 +15,7 @@ from scipy import stats
 import tidyverbs as tv
 from tests.regression import obvious
 from tests.regression.obvious import assert_close, random_frame
-from tidyverbs.regression.engine import design, levels, sandwich
+from tidyverbs.regression.engine import design, levels, scores
 
 PANEL, ON = obvious.panel(), ["a", "b"]
 ERRORS = {
@@ -33,7 +33,7 @@ ignore_two_way = pytest.mark.filterwarnings("ignore:.*two-way")
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(sandwich, "_BLOCK_VALUES", 200)
+    monkeypatch.setattr(scores, "_BLOCK_VALUES", 50)
     monkeypatch.setattr(levels, "_BLOCK_VALUES", 1)
 
 

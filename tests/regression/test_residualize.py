@@ -100,6 +100,16 @@ def test_each_target_and_group_is_fitted_on_its_own_rows(layout, factors, weight
             assert_close(group[f"{target}_resid"], expected)
 
 
+@pytest.mark.usefixtures("any_blocks")
+@pytest.mark.parametrize("width", [10, 11, 12, 13, 30, 31])
+def test_many_controls_with_redundant_ones_among_them(width):
+    values = np.random.default_rng(0).normal(size=(700, width))
+    values[:, 2], values[:, 5] = 1.0, values[:, 0] - values[:, 1]
+    frame = pl.DataFrame(values).with_columns(y=np.sin(values).sum(axis=1))
+    on = frame.columns[:-1]
+    assert_close(residuals(frame, on=on), obvious.fit(frame, "y", on)[0])
+
+
 def test_many_targets_get_what_each_would_get_alone():
     values = np.random.default_rng(0).normal(size=(30, 41))
     frame = pl.DataFrame(values, [f"c{i}" for i in range(41)])

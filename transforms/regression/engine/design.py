@@ -27,7 +27,7 @@ from tidyverbs.regression.engine.spec import (
     RegressionSpec,
     out_of_range,
 )
-from tidyverbs.regression.kernels.demean import Factor
+from tidyverbs.regression.kernels.demean import Factor, number_levels
 from tidyverbs.regression.kernels.ranks import mean_ranks
 from tidyverbs.regression.kernels.solve import Solution
 from tidyverbs.regression.kernels.tsqr import QRFactor
@@ -136,8 +136,9 @@ class ModelFrame:
 
     def within_groups(self, keys: Sequence[pl.Series]) -> Groups:
         """Number the values of some keys. Every group has values of its own."""
-        within = [] if self.groups is None else [pl.Series(self.groups.ids)]
-        return group_ids([*within, *keys])
+        if self.groups is not None:
+            return group_ids([pl.Series(self.groups.ids), *keys])
+        return (len(keys) == 1 and _small_integers(keys[0])) or group_ids(keys)
 
     def levels_of(self, name: str) -> Groups:
         """Number the levels of a factor, or the clusters of a column."""
@@ -255,6 +256,24 @@ def missing(series: pl.Series) -> Flags | None:
     if gaps.has_nulls():
         gaps = gaps.fill_null(True)
     return gaps.to_numpy() if gaps.any() else None
+
+
+def _small_integers(key: pl.Series) -> Groups | None:
+    """Number a key that spans few integers, as most ids do, without a hash table."""
+    if (
+        not key.dtype.is_signed_integer()
+        or key.dtype == pl.Int128
+        or key.has_nulls()
+        or not len(key)
+    ):
+        return None
+    values = readonly(key.to_numpy().astype(np.int64, copy=False))
+    low = int(values.min())
+    if (span := int(values.max()) - low + 1) > len(key):
+        return None
+    codes, firsts = np.empty(len(key), np.int32), np.empty(span, np.int64)
+    count = number_levels(values, low, np.zeros(span, np.int32), codes, firsts)
+    return Groups(readonly(codes), readonly(firsts[:count]))
 
 
 def _ranks(series: pl.Series, rows: Flags, groups: Groups | None) -> Floats:

@@ -12,14 +12,15 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from tidyverbs.core.checks import Checks
-from tidyverbs.core.groups import Groups, rows_by_group
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints, readonly
+from tidyverbs.core.kernels.counting_sort import destinations
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.regression.engine.rank import redundant_levels
 from tidyverbs.regression.engine.schur import SchurComplement
 from tidyverbs.regression.engine.solve import Absorbed
 from tidyverbs.regression.kernels import demean
 from tidyverbs.regression.kernels.demean import Factor
+from tidyverbs.regression.kernels.residuals import scatter
 from tidyverbs.regression.kernels.schur import Incidence
 
 _ROWS_PER_LEVEL = 8
@@ -198,11 +199,18 @@ class FixedEffects:
 
     def _incidence(self) -> Incidence:
         first = self.factors[self._first]
-        rows, starts = rows_by_group(Groups(first.codes, first.heaviest))
-        numbered = zip(self._others, self._offsets, strict=False)
-        parts: list[Any] = [self.factors[f].codes + offset for f, offset in numbered]
-        weights, *levels = in_parallel(lambda p: p.take(rows), [self.weights, *parts])
-        return Incidence(starts, readonly(np.array(levels)), readonly(weights))
+        places, starts = destinations(first.codes, len(first.mass))
+        levels = np.empty((len(self._others), len(places)), np.int32)
+        tasks: list[tuple[Any, Any]] = [
+            (self.factors[f].codes, to)
+            for f, to in zip(self._others, levels, strict=True)
+        ]
+        weights = self.weights
+        if (weights != weights[:1]).any():
+            tasks.append((weights, weights := np.empty_like(weights)))
+        in_parallel(lambda task: scatter(task[0], places, task[1]), tasks)
+        levels[1:] += np.array(self._offsets[1:-1], np.int32)[:, None]
+        return Incidence(readonly(starts), readonly(levels), readonly(weights))
 
 
 def is_zero(sums: Floats) -> Flags:

@@ -5,6 +5,7 @@ coefficients are then those of the target on the dummies, less the slopes times 
 the controls. The dummies themselves are never made.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -18,7 +19,6 @@ from tidyverbs.regression.engine.cholesky import inverse_cholesky
 from tidyverbs.regression.engine.design import Design
 from tidyverbs.regression.engine.fixed_effects import FixedEffects
 from tidyverbs.regression.kernels.demean import sum_by_level
-from tidyverbs.regression.kernels.scores import Influence
 
 _BLOCK_VALUES = 2**22
 MAX_EFFECTS = 2**28
@@ -126,43 +126,45 @@ class Levels:
             ones.flat[dummies.slots[0]] = 1.0
             self.coefficients += means[:, :, None] * ones[:, None, :-1]
 
+    @property
+    def count(self) -> int:
+        """Count the slots and the absorbed levels, each of which has `effects`."""
+        return math.prod(self.dummies.shape) + sum(s.shape[0] for s in self._sums)
+
+    def codes(self) -> Codes:
+        """Give each row's places among those: (factors, rows)."""
+        codes, offset = [*self.dummies.slots], math.prod(self.dummies.shape)
+        for factor in self._absorbed.factors if self._absorbed else []:
+            codes.append(factor.codes + offset)
+            offset += len(factor.mass)
+        return np.array(codes)
+
     def blocks(self) -> Iterator[slice]:
-        """Cut the columns into as many as can have their `influence` at once."""
-        levels = sum(sums.shape[0] for sums in self._sums) + np.prod(self.dummies.shape)
-        step = int(np.clip(_BLOCK_VALUES // max(levels, 1), 8, 256))
+        """Cut the columns into as many as can have their `effects` at once."""
+        step = int(np.clip(_BLOCK_VALUES // (1 + self.count), 8, 256))
         return (slice(at, at + step) for at in range(0, self.dummies.width, step))
 
-    def influence(
-        self, columns: slice, loadings: Floats, classical: Floats
-    ) -> Influence:
-        """Add the dummies' part to the last of some estimates, which are `columns`."""
+    def effects(self, columns: slice, after: int = 0) -> Floats:
+        """Give each level's influence on some columns, `after` so many zeros."""
         inverse = self._root.mT @ self._root[:, :, columns]
-        listed = np.zeros((*self.dummies.shape, loadings.shape[2]))
-        listed[:, :-1, loadings.shape[2] - inverse.shape[2] :] = inverse
-        effects, codes = (
-            [listed.reshape(np.prod(self.dummies.shape), listed.shape[2])],
-            [*self.dummies.slots],
-        )
-        if self._absorbed:
-            count = sum(sums.shape[0] for sums in self._sums)
-            if count * loadings.shape[2] > MAX_EFFECTS:
-                raise self._check.error(
-                    f"{self.dummies.width:,} levels are too many to test beside "
-                    f"{count:,} absorbed ones. Pass `absorb=True`."
-                )
-            solved = self._absorbed.solve([sums @ effects[0] for sums in self._sums])
-            for factor, values in zip(self._absorbed.factors, solved, strict=True):
-                codes.append(factor.codes + sum(map(len, effects)))
-                effects.append(-values)
-        return Influence(
-            loadings, readonly(np.array(codes)), np.concatenate(effects), classical
-        )
+        width = after + inverse.shape[2]
+        if self.count * width > MAX_EFFECTS:
+            raise self._check.error(
+                f"{self.dummies.width:,} levels are too many to test among "
+                f"{self.count:,}. Pass `absorb=True`."
+            )
+        listed = np.pad(inverse, ((0, 0), (0, 1), (after, 0)))
+        listed = listed.reshape(math.prod(self.dummies.shape), width)
+        if not self._absorbed:
+            return listed
+        absorbed = self._absorbed.solve([sums @ -listed for sums in self._sums])
+        return np.concatenate([listed, *absorbed])
 
     def _crossed(
         self, weights: Floats, absorbed: FixedEffects | None
     ) -> list[csr_array]:
         """Sum the weights by absorbed level and slot, for each absorbed factor."""
-        slots, count = self.dummies.slots, np.prod(self.dummies.shape)
+        slots, count = self.dummies.slots, math.prod(self.dummies.shape)
         return [
             csr_array(
                 (

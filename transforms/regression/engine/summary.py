@@ -13,7 +13,8 @@ from tidyverbs.regression.engine.blocks import window
 from tidyverbs.regression.engine.clusters import patterns
 from tidyverbs.regression.engine.design import Design, ModelFrame
 from tidyverbs.regression.engine.levels import Levels
-from tidyverbs.regression.engine.sandwich import Sandwich, influence_of
+from tidyverbs.regression.engine.sandwich import Sandwich
+from tidyverbs.regression.engine.scores import Influence
 from tidyverbs.regression.engine.spec import MAX_COLUMNS, TableSpec
 from tidyverbs.regression.kernels.solve import Solution
 
@@ -127,18 +128,18 @@ def _wald_of(
     """
     controls = solution.coefficients[:, 1:-1, 1:-1]
     slopes = -solution.coefficients[:, -1, 1:-1, None]
-    estimates = (
-        np.linalg.solve(controls.mT, slopes)[:, :, 0] * solution.residual_norm[:, 1:-1]
-    )
-    loadings, classical = (
-        sandwich.basis.mT[:, :, 1:],
-        solution.left[:, 1:-1].astype(float),
-    )
+    estimates = np.linalg.solve(controls.mT, slopes)[:, :, 0]
+    estimates *= solution.residual_norm[:, 1:-1]
+    loadings = solution.basis.mT[:, :, 1:]
+    classical = solution.left[:, 1:-1].astype(float)
     if levels is None:
-        return sandwich.wald(estimates, influence_of(loadings.copy(), classical))
+        return sandwich.wald(estimates, Influence(loadings, classical))
     tested = slice(int(levels.dummies.has_constant), None)
     listed = levels.coefficients[:, -1, tested]
-    loadings = np.pad(loadings, ((0, 0), (0, 0), (0, listed.shape[1])))
-    classical = np.hstack([classical, levels.variances[:, tested]])
-    influence = levels.influence(tested, np.ascontiguousarray(loadings), classical)
+    influence = Influence(
+        np.pad(loadings, ((0, 0), (0, 0), (0, listed.shape[1]))),
+        np.hstack([classical, levels.variances[:, tested]]),
+        levels.effects(tested, after=estimates.shape[1]),
+    )
+    sandwich.add_levels(levels.codes(), levels.count)
     return sandwich.wald(np.hstack([estimates, listed]), influence)

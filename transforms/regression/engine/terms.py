@@ -12,7 +12,8 @@ from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.regression.engine.design import Design, ModelFrame
 from tidyverbs.regression.engine.inference import critical_values, two_sided
 from tidyverbs.regression.engine.levels import Levels
-from tidyverbs.regression.engine.sandwich import Sandwich, influence_of
+from tidyverbs.regression.engine.sandwich import Sandwich
+from tidyverbs.regression.engine.scores import Influence
 from tidyverbs.regression.engine.spec import MAX_COLUMNS, TableSpec
 from tidyverbs.regression.kernels.solve import Solution
 
@@ -37,10 +38,8 @@ def _terms(call: TableSpec, frame: ModelFrame) -> tuple[Ints, list[Any]]:
     variance, df = classical * solution.sigma[:, None] ** 2, solution.df
     if not call.is_classical:
         sandwich = Sandwich(call, design, solution)
-        (variance, negative), df = (
-            _robust(sandwich, levels, weights, classical),
-            sandwich.df,
-        )
+        influence = Influence(solution.basis.mT @ weights, classical)
+        (variance, negative), df = _robust(sandwich, levels, influence), sandwich.df
         if negative[groups, columns].any():
             terms = names.filter(negative[groups, columns]).unique(maintain_order=True)
             warnings.warn(
@@ -99,23 +98,27 @@ def _estimates(
 
 
 def _robust(
-    sandwich: Sandwich, levels: Levels | None, weights: Floats, classical: Floats
+    sandwich: Sandwich, levels: Levels | None, influence: Influence
 ) -> tuple[Floats, Flags]:
     """Give the estimates' variances, and flag those that two ways made negative."""
-    first, back = weights.shape[1], sandwich.basis.mT
+    if levels is None:
+        return sandwich.variances(influence)
+    first = influence.loadings.shape[1]
+    loadings, classical = (
+        influence.loadings[:, :, first:],
+        influence.classical[:, first:],
+    )
     found = [
         sandwich.variances(
-            influence_of(back @ weights[:, :, :first], classical[:, :first].copy())
+            Influence(influence.loadings[:, :, :first], influence.classical[:, :first])
         )
     ]
-    for block in levels.blocks() if levels else ():
-        assert levels is not None
-        loadings = back @ weights[:, :, first:][:, :, block]
-        found.append(
-            sandwich.variances(
-                levels.influence(block, loadings, classical[:, first:][:, block].copy())
-            )
+    sandwich.add_levels(levels.codes(), levels.count)
+    for block in levels.blocks():
+        part = Influence(
+            loadings[:, :, block], classical[:, block], levels.effects(block)
         )
+        found.append(sandwich.variances(part))
     variances, negative = zip(*found, strict=True)
     return np.hstack(variances), np.hstack(negative)
 

@@ -25,6 +25,21 @@ class Factor(NamedTuple):
 
 
 @no_alloc_kernel
+def number_levels(
+    values: Ints, low: int, table: Codes, codes: Codes, firsts: Ints
+) -> int:
+    """Number and count integers by direct addressing, in a `table` of zeros."""
+    count = 0
+    for i in range(len(values)):
+        at = np.uint64(values[i] - low)
+        if table[at] == 0:
+            firsts[count] = i
+            table[at] = count = count + 1
+        codes[i] = table[at] - 1
+    return count
+
+
+@no_alloc_kernel
 def weigh(codes: Codes, weights: Floats, mass: Floats, heaviest: Ints) -> None:
     """Find each level's total and largest weight, and the row that has the largest."""
     for i in range(len(codes)):

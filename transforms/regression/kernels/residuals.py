@@ -1,5 +1,7 @@
 """Residuals from fitted lines, on columns that are read where they lie."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -53,8 +55,9 @@ def apply_each(
 
 
 @no_alloc_kernel
-def scatter(values: Floats, places: NDArray[np.uint32], to: Floats) -> None:
+def scatter(values: NDArray[Any], places: NDArray[np.uint32], to: NDArray[Any]) -> None:
     """Do `to[places] = values`, which is twice as fast as the gather that undoes it."""
     for i in range(len(values)):
-        prefetch(to.ctypes.data + 8 * np.int64(places[min(i + 48, len(values) - 1)]))
+        ahead = np.int64(places[min(i + 48, len(values) - 1)])
+        prefetch(to.ctypes.data + to.itemsize * ahead)
         to[places[i]] = values[i]

@@ -1,84 +1,41 @@
 """The scores of a sandwich estimator: their sums by cluster, and Bartlett's window."""
 
-from typing import NamedTuple
+import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
+from tidyverbs.core.kernels.arrays import Codes, Floats
 from tidyverbs.core.kernels.jit import no_alloc_kernel
-from tidyverbs.core.kernels.pointers import floats_at, prefetch
-
-_AHEAD = 16
-"""A cluster's rows lie far apart, so each is prefetched so many rows early."""
 
 
-class Clusters(NamedTuple):
-    """Sets of rows whose scores are summed: clusters, times or single rows."""
+@no_alloc_kernel
+def sum_by_cluster(
+    column: Floats,
+    groups: Codes,
+    origins: Floats,
+    clusters: Codes,
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    """Add each row's weighted value, less its group's origin, to its cluster's sum.
 
-    rows: Ints
-    starts: Ints
-    """Cluster c has `rows[starts[c]:starts[c + 1]]`."""
-    groups: Codes
-    """Each cluster's group, in ascending order."""
-
-    def part(self, start: int, stop: int) -> "Clusters":
-        """View some of the clusters."""
-        return Clusters(
-            self.rows, self.starts[start : stop + 1], self.groups[start:stop]
-        )
-
-
-class Fitted(NamedTuple):
-    """A fit's rows. With `x = [1, *row] - origin[g]`, a residual is `line[g] @ x`."""
-
-    columns: Ints
-    """The addresses of the controls and the target."""
-    weights: Floats
-    """Empty if all are 1."""
-    origin: Floats
-    line: Floats
-
-
-class Influence(NamedTuple):
-    """How far some estimates move with each row's weighted residual.
-
-    For row i of group g, that is `x[:-1] @ loadings[g] + effects[codes[:, i]].sum(0)`.
+    A row of cluster -1 is skipped. An empty column is all ones.
     """
-
-    loadings: Floats
-    codes: Codes
-    effects: Floats
-    classical: Floats
-    """The estimates' classical variances if sigma is 1: (groups, estimates)."""
+    for i in range(len(clusters)):
+        if clusters[i] >= 0:
+            value = column[i] - origins[np.uint32(groups[i])] if len(column) else 1.0
+            sums[np.uint32(clusters[i])] += weights[i] * value
 
 
 @no_alloc_kernel.fused
-def sum_scores(
-    clusters: Clusters, fitted: Fitted, influence: Influence, x: Floats, out: Floats
+def add_loadings(
+    sums: Floats, start: int, groups: Codes, loadings: Floats, scores: Floats
 ) -> None:
-    """Add up each cluster's scores in `out`. `x` is scratch: (2, columns)."""
-    (rows, starts, groups), (columns, weights, origin, line) = clusters, fitted
-    loadings, codes, effects, _ = influence
-    for c, g in enumerate(groups):
-        for j in range(len(columns)):
-            x[1, j] = 0.0
-        for place in range(starts[c], starts[c + 1]):
-            row, residual = rows[place], line[g, 0]
-            ahead = 8 * rows[min(place + _AHEAD, len(rows) - 1)]
-            for j in range(len(columns)):
-                prefetch(columns[j] + ahead)
-                x[0, j] = floats_at(columns[j])[row] - origin[g, j + 1]
-                residual += line[g, j + 1] * x[0, j]
-            residual *= weights[row] if len(weights) else 1.0
-            x[1, 0] += residual
-            for j in range(1, len(columns)):
-                x[1, j] += residual * x[0, j - 1]
-            for f in range(len(codes)):
-                level = codes[f, row]
-                for t in range(out.shape[1]):
-                    out[c, t] += residual * effects[level, t]
-        for j in range(len(columns)):
-            total = x[1, j]
-            for t in range(out.shape[1]):
-                out[c, t] += total * loadings[g, j, t]
+    """Add `sums[:, c] @ loadings[groups[c]]` to the scores of clusters from `start`."""
+    for at in range(len(scores)):
+        group = groups[start + at]
+        for j in range(len(sums)):
+            total = sums[j, start + at]
+            for t in range(scores.shape[1]):
+                scores[at, t] += total * loadings[group, j, t]
 
 
 @no_alloc_kernel.fused

@@ -11,11 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints, aligned_zeros, readonly
-from tidyverbs.core.kernels.jit import inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel, non_literal
 from tidyverbs.core.kernels.pointers import ColumnPointers, floats_at, prefetch
 
 _TILE = 256
 """Rows folded in at a time: few enough to stay in the processor's nearest cache."""
+_WIDE = 12
+"""From so many columns on, four reflections at a time are quicker than two."""
 
 
 class QRFactor(NamedTuple):
@@ -132,42 +134,113 @@ def _load(tile: Floats, j: int, column: Floats, mass: Floats, origin: float) -> 
     return total
 
 
-@no_alloc_kernel.reassociated
+@no_alloc_kernel
 def _fold(r: Floats, tile: Floats, rows: int, first: int) -> None:
     """Reflect the rows of `tile` into `r`, from column `first` on.
 
-    Reflections are applied two at a time, which halves the writing to the tile.
+    Reflections are applied two or four at a time, which spares trips to the cache.
     """
-    for j in range(first, len(tile), 2):
-        squares = cross = 0.0
-        k = min(j + 1, len(tile) - 1)
-        for i in range(rows):
-            squares += tile[j, i] * tile[j, i]
-            cross += tile[j, i] * tile[k, i]
-        head_j, scale_j = _reflection(r, j, squares)
-        if k == j:
-            return
-        along_j = (cross + head_j * r[k, j]) * scale_j
-        r[k, j] += along_j * head_j
-        squares = cross = 0.0
-        for i in range(rows):
-            tile[k, i] = value = tile[k, i] + along_j * tile[j, i]
-            squares += value * value
-            cross += value * tile[j, i]
-        head_k, scale_k = _reflection(r, k, squares)
+    j, width = first, len(tile)
+    while width - j >= _WIDE:
+        stop = j + 4 + (width - j) % 2
+        a = _reflect_two(r, tile, rows, j, stop)
+        b = _reflect_two(r, tile, rows, j + 2, stop)
+        _apply_four(r, tile, rows, j, stop, a + b)
+        j += 4
+    for rest in range(j, width, 2):
+        _reflect_two(r, tile, rows, rest, width)
 
-        for later in range(k + 1, len(tile)):
-            along_j = along_k = 0.0
-            for i in range(rows):
-                along_j += tile[j, i] * tile[later, i]
-                along_k += tile[k, i] * tile[later, i]
-            along_j = (along_j + head_j * r[later, j]) * scale_j
-            along_k += along_j * cross
-            along_k = (along_k + head_k * r[later, k]) * scale_k
-            r[later, j] += along_j * head_j
-            r[later, k] += along_k * head_k
-            for i in range(rows):
-                tile[later, i] += along_j * tile[j, i] + along_k * tile[k, i]
+
+@inner.reassociated
+def _reflect_two(
+    r: Floats, tile: Floats, rows: int, j: int, stop: int
+) -> tuple[float, ...]:
+    """Reflect columns j and j + 1 away, and update the columns up to `stop`.
+
+    Give the two reflections' heads and scales.
+    """
+    squares = cross = 0.0
+    k = min(j + 1, stop - 1)
+    for i in range(rows):
+        squares += tile[j, i] * tile[j, i]
+        cross += tile[j, i] * tile[k, i]
+    head_j, scale_j = _reflection(r, j, squares)
+    if k == j:
+        return head_j, scale_j, 0.0, 0.0
+    along_j = (cross + head_j * r[k, j]) * scale_j
+    r[k, j] += along_j * head_j
+    squares = cross = 0.0
+    for i in range(rows):
+        tile[k, i] = value = tile[k, i] + along_j * tile[j, i]
+        squares += value * value
+        cross += value * tile[j, i]
+    head_k, scale_k = _reflection(r, k, squares)
+
+    for later in range(k + 1, stop):
+        along_j = along_k = 0.0
+        for i in range(rows):
+            along_j += tile[j, i] * tile[later, i]
+            along_k += tile[k, i] * tile[later, i]
+        along_j = (along_j + head_j * r[later, j]) * scale_j
+        along_k += along_j * cross
+        along_k = (along_k + head_k * r[later, k]) * scale_k
+        r[later, j] += along_j * head_j
+        r[later, k] += along_k * head_k
+        for i in range(rows):
+            tile[later, i] += along_j * tile[j, i] + along_k * tile[k, i]
+    return head_j, scale_j, head_k, scale_k
+
+
+@inner.reassociated
+def _apply_four(
+    r: Floats,
+    tile: Floats,
+    rows: int,
+    j: int,
+    start: int,
+    reflections: tuple[float, ...],
+) -> None:
+    """Apply the four reflections from j on to the columns from `start` on, in pairs."""
+    v0, v1, v2, v3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+    c10 = c20 = c21 = c30 = c31 = c32 = 0.0
+    for i in range(rows):
+        c10, c20, c21 = c10 + v1[i] * v0[i], c20 + v2[i] * v0[i], c21 + v2[i] * v1[i]
+        c30, c31, c32 = c30 + v3[i] * v0[i], c31 + v3[i] * v1[i], c32 + v3[i] * v2[i]
+    crosses = c10, c20, c21, c30, c31, c32
+    for later in range(start, len(tile), 2):
+        x, y = tile[later], tile[later + 1]
+        x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = 0.0
+        for i in range(rows):
+            a, b, c, d, p, q = v0[i], v1[i], v2[i], v3[i], x[i], y[i]
+            x0, x1, x2, x3 = x0 + p * a, x1 + p * b, x2 + p * c, x3 + p * d
+            y0, y1, y2, y3 = y0 + q * a, y1 + q * b, y2 + q * c, y3 + q * d
+        x0, x1, x2, x3 = _in_turn(r[later, j:], (x0, x1, x2, x3), crosses, reflections)
+        y0, y1, y2, y3 = _in_turn(
+            r[later + 1, j:], (y0, y1, y2, y3), crosses, reflections
+        )
+        for i in range(rows):
+            a, b, c, d = v0[i], v1[i], v2[i], v3[i]
+            x[i] += x0 * a + x1 * b + x2 * c + x3 * d
+            y[i] += y0 * a + y1 * b + y2 * c + y3 * d
+
+
+@inlined
+def _in_turn(
+    r: Floats,
+    dots: tuple[float, ...],
+    crosses: tuple[float, ...],
+    reflections: tuple[float, ...],
+) -> tuple[float, ...]:
+    """Give how far four reflections move a column along each, and update its `r`."""
+    c10, c20, c21, c30, c31, c32 = crosses
+    h0, s0, h1, s1, h2, s2, h3, s3 = reflections
+    a0 = (dots[0] + h0 * r[0]) * s0
+    a1 = (dots[1] + h1 * r[1] + a0 * c10) * s1
+    a2 = (dots[2] + h2 * r[2] + a0 * c20 + a1 * c21) * s2
+    a3 = (dots[3] + h3 * r[3] + a0 * c30 + a1 * c31 + a2 * c32) * s3
+    r[0], r[1] = r[0] + a0 * h0, r[1] + a1 * h1
+    r[2], r[3] = r[2] + a2 * h2, r[3] + a3 * h3
+    return a0, a1, a2, a3
 
 
 @inner
