@@ -63,6 +63,12 @@ def calls(family: str) -> list[tuple[Callable[..., object], int, int, dict]]:
         "regression": [
             (tv.residualize, 10_000_000, 5, {"columns": "y", "on": X} | absorb),
             (tv.partial_corr, 10_000_000, 5, {"columns": X, "method": "spearman"}),
+            (
+                tv.regression_summary,
+                10_000_000,
+                5,
+                {"target": "y", "on": X, "cluster": ["firm", "worker"]} | absorb,
+            ),
             (tv.regression_terms, 50_000, 1_500, {"target": "y", "on": X}),
         ],
         "routes": [

@@ -134,6 +134,14 @@ def test_the_slopes_are_kept_and_a_pandas_index_names_the_controls():
     np.testing.assert_allclose(model.fit(data).coef_, expected)
 
 
+def test_a_computed_control_is_computed_again_for_later_rows():
+    frame, square = FRAME.select("a", "y"), pl.col("a") ** 2
+    computed = tv.Residualizer(on=["a", square]).fit(frame[:80]).transform(frame[80:])
+    frame = frame.with_columns(b=square)
+    stored = tv.Residualizer(on=["a", "b"]).fit(frame[:80]).transform(frame[80:])
+    np.testing.assert_allclose(computed, stored)
+
+
 def test_an_unseen_level_can_get_the_mean_effect():
     train, test = FRAME.filter(pl.col("f") > 0), FRAME.filter(f=0)
     weights = np.linspace(1, 2, len(train))

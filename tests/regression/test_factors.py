@@ -154,6 +154,13 @@ def test_a_factor_may_have_any_type_and_a_missing_level_gives_null(levels):
     assert_close(terms["estimate"][1:].abs(), [10])
 
 
+@pytest.mark.parametrize(
+    "ids", [F - 7, F * 2**59, (F * 20 - 120).cast(pl.Int8)], ids=str
+)
+def test_integer_ids_may_have_any_sign_and_span(ids):
+    assert_fits_like_dummies(random_frame(300, f=12).with_columns(ids), ["f"])
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_few_late_rows_that_link_factors_count_in_the_rank(seed):
     frame = random_frame(1_500, seed, holes=0.02, h=6, k=4)

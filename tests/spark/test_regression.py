@@ -88,6 +88,12 @@ def test_a_tolerance_drops_a_total_that_was_rounded(spark, factors):
     assert pair.df == 60 - design.shape[1] - 1
 
 
+def test_a_key_that_is_named_like_a_result_gets_a_prefix(spark):
+    rows, options = panel().rename({"key": "n"}), {"columns": ["x", "y"], "by": "n"}
+    ours = to_spark(spark, rows).transform(tvs.partial_corr, **options)
+    assert_same(ours, rows.pipe(tv.partial_corr, **options), order="by_n")
+
+
 def test_ranks_of_a_whole_table_are_refused(spark):
     rows = to_spark(spark, panel())
     with pytest.raises(ValueError, match='"spearman" needs `by`'):

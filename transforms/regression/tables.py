@@ -124,9 +124,9 @@ def regression_summary(
 ) -> Frame:
     """Fit by least squares, with any fixed effects, and give a row on how well it went.
 
-    It takes the arguments of `regression_terms`. With the default, classical errors,
-    its test misleads unless rows are independent and equally noisy: in a panel, pass
-    `cluster`.
+    With the default, classical errors, its test misleads unless rows are independent
+    and equally noisy: in a panel, pass `cluster`. It takes the arguments of
+    `regression_terms`, so that one set serves both, but has no use for `confidence`.
 
     Gives `n, df, sigma, r_squared, adj_r_squared, statistic, p_value`, and
     `r_squared_within`. `df` is what is left for the residuals. `r_squared` counts what

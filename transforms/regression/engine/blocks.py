@@ -1,9 +1,11 @@
 """Blocked, parallel TSQR, for which no column is copied whole."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,10 +27,11 @@ _BLOCK_VALUES = 2**19
 _BLOCK_PRODUCTS = 2**29
 _SLAB_VALUES = 2**23
 _MAX_PARTS = 32
-"""The most factors that share the blocks of one group, and so the most threads."""
+"""The most parts that share the blocks of one group, and so the most threads."""
 
 
-class Sample(NamedTuple):
+@dataclass
+class Sample:
     """The rows of a fit. NaN or null in any column leaves a row out."""
 
     columns: Sequence[Column]
@@ -36,19 +39,28 @@ class Sample(NamedTuple):
     weights: Column | None = None
     groups: Groups | None = None
 
+    def __post_init__(self) -> None:
+        arrays = [column for column in self.columns if isinstance(column, np.ndarray)]
+        self._whole = None
+        if len(arrays) == len(self.columns):
+            self._whole = ColumnPointers(arrays, len(arrays[0]))
+
     def block(self, start: int, stop: int) -> ColumnPointers:
         """Give some rows of every column."""
-        return ColumnPointers(
-            [window(c, start, stop) for c in self.columns], stop - start
-        )
+        if self._whole is None:
+            return ColumnPointers(
+                [window(c, start, stop) for c in self.columns], stop - start
+            )
+        block = copy.copy(self._whole)
+        block.addresses = readonly(block.addresses + 8 * start)
+        block.rows = stop - start
+        return block
 
-    def add_to(self, factor: QRFactor, starts: Ints) -> None:
-        """Take in the rows `starts[g]:starts[g + 1]` as the factor's group g."""
+    def add_to(self, qr: QRFactor, starts: Ints) -> None:
+        """Take in the rows `starts[g]:starts[g + 1]` as group g of `qr`."""
         start, stop = int(starts[0]), int(starts[-1])
         weights = np.empty(0) if self.weights is None else self.weights
-        factor.add(
-            self.block(start, stop), window(weights, start, stop), starts - start
-        )
+        qr.add(self.block(start, stop), window(weights, start, stop), starts - start)
 
 
 def as_column(series: pl.Series) -> Column:
@@ -70,17 +82,17 @@ def block_rows(columns: int, rows: int = 0) -> int:
     return min(size, _BLOCK_PRODUCTS // (columns + 1) ** 2)
 
 
-def factor_groups(
+def qr_of_groups(
     sample: Sample, finish: Callable[[QRFactor, slice], Result], title: str
 ) -> list[Result]:
-    """Factor the groups in batches, and `finish` each batch with its slice of them.
+    """Decompose the groups in batches, and `finish` each batch with its slice of them.
 
     Interleaved rows are sorted by group a slab at a time, which keeps them in the
-    cache. Small groups take one slab, since their factors can outweigh their rows and
+    cache. Small groups take one slab, since their triangles can outweigh their rows and
     so must not all be kept.
     """
     if sample.groups is None:
-        return [finish(factor_rows(sample, title=title), slice(0, 1))]
+        return [finish(qr_of_rows(sample, title=title), slice(0, 1))]
     (ids, firsts), width = sample.groups, len(sample.columns)
     if (ids[1:] >= ids[:-1]).all():
         return _add_groups(sample, np.append(firsts, len(ids)), None, finish, title)
@@ -104,30 +116,27 @@ def _add_groups(
     finish: Callable[[QRFactor, slice], Result],
     title: str | None = None,
 ) -> list[Result]:
-    """Factor contiguous groups, on top of their `earlier` rows if they have any."""
+    """Decompose contiguous groups, on top of their `earlier` rows if they have any."""
     width = len(sample.columns)
 
     def work(batch: tuple[int, int]) -> Result:
         first, last = batch
         groups = slice(first, last)
-        factor = earlier.of(groups) if earlier else QRFactor.empty(last - first, width)
+        qr = earlier.of(groups) if earlier else QRFactor.empty(last - first, width)
         if last - first == 1 and starts[last] > starts[first]:
             rows = range(starts[first], starts[last])
-            for to, part in zip(
-                factor, factor_rows(sample, rows).merged(factor), strict=True
-            ):
-                to[:] = part
+            qr.n[:], qr.origin[:], qr.r[:] = qr_of_rows(sample, rows).merged(qr)
         else:
-            sample.add_to(factor, starts[first : last + 1])
-        return finish(factor, groups)
+            sample.add_to(qr, starts[first : last + 1])
+        return finish(qr, groups)
 
     return in_parallel(work, _batches(starts, width), title=title)
 
 
-def factor_rows(
+def qr_of_rows(
     sample: Sample, rows: range | None = None, title: str | None = None
 ) -> QRFactor:
-    """Factor rows as one group: blocks go to several factors in turn, which merge."""
+    """Decompose rows as one group: blocks go in turn to several parts, which merge."""
     width, rows = len(sample.columns), rows or range(len(sample.columns[0]))
     step = block_rows(width, len(rows))
     blocks = [np.array([at, min(at + step, rows.stop)]) for at in rows[::step]]

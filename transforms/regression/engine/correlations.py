@@ -12,7 +12,8 @@ from scipy.special import ndtri
 from tidyverbs.core.frames import Data, Types
 from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.progress import Progress
-from tidyverbs.regression.engine.design import ModelFrame, same_rows
+from tidyverbs.regression.engine.columns import same_rows
+from tidyverbs.regression.engine.design import ModelFrame
 from tidyverbs.regression.engine.inference import two_sided
 from tidyverbs.regression.engine.spec import RegressionSpec, checked_confidence
 from tidyverbs.regression.kernels.solve import Solution

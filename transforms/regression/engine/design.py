@@ -10,15 +10,15 @@ import polars as pl
 from tidyverbs.core.frames import Data, Types
 from tidyverbs.core.groups import Groups, group_ids
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints, readonly
-from tidyverbs.core.ordering import arrange, sort_keys
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.regression.engine.blocks import (
     Column,
     Sample,
     as_column,
-    factor_groups,
+    qr_of_groups,
     window,
 )
+from tidyverbs.regression.engine.columns import complete, level_ids, ranks
 from tidyverbs.regression.engine.fixed_effects import Demeaned, FixedEffects, weighed
 from tidyverbs.regression.engine.solve import Absorbed
 from tidyverbs.regression.engine.spec import (
@@ -27,8 +27,7 @@ from tidyverbs.regression.engine.spec import (
     RegressionSpec,
     out_of_range,
 )
-from tidyverbs.regression.kernels.demean import Factor, number_levels
-from tidyverbs.regression.kernels.ranks import mean_ranks
+from tidyverbs.regression.kernels.demean import Factor
 from tidyverbs.regression.kernels.solve import Solution
 from tidyverbs.regression.kernels.tsqr import QRFactor
 
@@ -56,9 +55,9 @@ class Design(NamedTuple):
     ) -> list[Result]:
         """Solve the groups in batches, and give what `finish` makes of each batch."""
 
-        def work(factor: QRFactor, groups: slice) -> Result:
+        def work(qr: QRFactor, groups: slice) -> Result:
             solution = self.frame.spec.solve(
-                factor,
+                qr,
                 self.targets,
                 self.absorbed(groups),
                 chained=chained,
@@ -66,7 +65,7 @@ class Design(NamedTuple):
             )
             return finish(solution)
 
-        return factor_groups(self.sample, work, self.frame.spec.check.verb)
+        return qr_of_groups(self.sample, work, self.frame.spec.check.verb)
 
     def solve(self) -> Solution:
         """Solve all the groups."""
@@ -136,9 +135,8 @@ class ModelFrame:
 
     def within_groups(self, keys: Sequence[pl.Series]) -> Groups:
         """Number the values of some keys. Every group has values of its own."""
-        if self.groups is not None:
-            return group_ids([pl.Series(self.groups.ids), *keys])
-        return (len(keys) == 1 and _small_integers(keys[0])) or group_ids(keys)
+        within = [] if self.groups is None else [pl.Series(self.groups.ids)]
+        return level_ids([*within, *keys])
 
     def levels_of(self, name: str) -> Groups:
         """Number the levels of a factor, or the clusters of a column."""
@@ -158,7 +156,7 @@ class ModelFrame:
             rows = complete(self.data, [*names, *spec.factors])
         if ranked:
             columns = in_parallel(
-                lambda name: _ranks(self.data[name], rows, self.groups), names
+                lambda name: ranks(self.data[name], rows, self.groups), names
             )
 
         if not spec.factors:
@@ -227,62 +225,3 @@ class ModelFrame:
                 f"{weights[row]} in row {row}."
             )
         return as_column(weights)
-
-
-def same_rows(data: Data, names: Sequence[str]) -> list[list[str]]:
-    """Sort columns into sets that lack the same rows, and so can share a fit."""
-    sets: dict[bytes, list[str]] = {}
-    for name in names:
-        gaps = missing(data[name]) if len(names) > 1 else None
-        key = b"" if gaps is None else np.packbits(gaps).tobytes()
-        sets.setdefault(key, []).append(name)
-    return list(sets.values())
-
-
-def complete(data: Data, names: Sequence[str]) -> Flags:
-    """Mark the rows that have a value in each of these columns."""
-    rows = np.ones(len(data[names[0]]), bool)
-    for gaps in in_parallel(missing, [data[name] for name in names]):
-        if gaps is not None:
-            rows &= ~gaps
-    return rows
-
-
-def missing(series: pl.Series) -> Flags | None:
-    """Mark the rows that are null or NaN, if there are any."""
-    if not series.dtype.is_float():
-        return series.is_null().to_numpy() if series.has_nulls() else None
-    gaps = series.is_nan()
-    if gaps.has_nulls():
-        gaps = gaps.fill_null(True)
-    return gaps.to_numpy() if gaps.any() else None
-
-
-def _small_integers(key: pl.Series) -> Groups | None:
-    """Number a key that spans few integers, as most ids do, without a hash table."""
-    if (
-        not key.dtype.is_signed_integer()
-        or key.dtype == pl.Int128
-        or key.has_nulls()
-        or not len(key)
-    ):
-        return None
-    values = readonly(key.to_numpy().astype(np.int64, copy=False))
-    low = int(values.min())
-    if (span := int(values.max()) - low + 1) > len(key):
-        return None
-    codes, firsts = np.empty(len(key), np.int32), np.empty(span, np.int64)
-    count = number_levels(values, low, np.zeros(span, np.int32), codes, firsts)
-    return Groups(readonly(codes), readonly(firsts[:count]))
-
-
-def _ranks(series: pl.Series, rows: Flags, groups: Groups | None) -> Floats:
-    """Rank some `rows` within each group. Ties share a rank, and other rows get NaN."""
-    keys = [] if groups is None else [pl.Series(groups.ids)]
-    if partly := not rows.all():
-        series, *keys = (column.filter(pl.Series(rows)) for column in (series, *keys))
-    order = arrange(len(series), keys, sort_keys(series))
-    places = np.flatnonzero(rows)[order.all_rows()] if partly else order.all_rows()
-    found = np.full(len(rows), np.nan)
-    mean_ranks(readonly(order.starts), order.times, readonly(places), found)
-    return readonly(found)

@@ -152,7 +152,9 @@ class FixedEffects:
         def remove_first(j: int) -> None:
             demean.demean(columns[j], first, weights, means[j], moments[j], out[j])
             for f, totals in self._split(sums[j]):
-                demean.sum_by_level(out[j], self.factors[f].codes, weights, totals)
+                demean.sum_by_level(
+                    readonly(out[j]), self.factors[f].codes, weights, totals
+                )
 
         def remove_others(j: int) -> None:
             for f, values in effects[2:]:

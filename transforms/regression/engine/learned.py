@@ -9,7 +9,8 @@ from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, readonly
 from tidyverbs.regression.engine.blocks import Sample, as_column
-from tidyverbs.regression.engine.design import Design, ModelFrame, complete, missing
+from tidyverbs.regression.engine.columns import complete, missing
+from tidyverbs.regression.engine.design import Design, ModelFrame
 from tidyverbs.regression.engine.fixed_effects import Effects, is_zero
 from tidyverbs.regression.engine.residuals import Slopes, designs
 from tidyverbs.regression.engine.spec import RegressionSpec, out_of_range
@@ -51,20 +52,14 @@ class LearnedFit:
             out = [outputs[target] for target in lines.targets]
             sample = Sample([columns[name] for name in [*spec.on, *lines.targets]])
             lines.slopes.apply(sample, out)
-            for effects, levels in zip(
-                lines.effects, self._estimable(lines, data, codes), strict=True
-            ):
+            estimable = self._estimable(lines, data, codes)
+            for effects, levels in zip(lines.effects, estimable, strict=True):
                 for column, values in zip(out, effects, strict=True):
                     subtract(column, levels, values)
         if not np.isfinite(result).all():
-            for name in names:
-                if (
-                    data[name].dtype.is_float()
-                    and (bad := data[name].is_infinite()).any()
-                ):
-                    raise out_of_range(
-                        spec.check, name, np.inf, f"in row {bad.arg_max()}"
-                    )
+            for name in (name for name in names if data[name].dtype.is_float()):
+                if len(rows := data[name].is_infinite().arg_true()):
+                    raise out_of_range(spec.check, name, np.inf, f"in row {rows[0]}")
         return result.T
 
     def _codes(self, name: str, values: pl.Series) -> Codes:
@@ -79,9 +74,8 @@ class LearnedFit:
                 f'`factors` "{name}" is {values.dtype}, but was {seen.dtype} in `fit`.'
             )
         both = pl.concat([seen.to_frame(), values.to_frame()], how="vertical_relaxed")
-        codes = np.minimum(
-            group_ids([both.to_series()]).ids[len(seen) :], len(seen) + _MEAN
-        )
+        ids = group_ids([both.to_series()]).ids[len(seen) :]
+        codes = np.minimum(ids, len(seen) + _MEAN)
         if (gaps := missing(values)) is not None:
             codes[gaps] = len(seen) + _MISSING
         unseen = np.flatnonzero(codes == len(seen) + _MEAN)
@@ -112,10 +106,8 @@ class LearnedFit:
             ]
 
         if unknown.any():
-            unknown &= complete(data, [*self.spec.on, *self.spec.factors])
-            unknown &= np.any(
-                [complete(data, [name]) for name in lines.targets], axis=0
-            )
+            present = np.any([complete(data, [n]) for n in lines.targets], axis=0)
+            unknown &= present & complete(data, [*self.spec.on, *self.spec.factors])
         if unknown.any():
             row = int(unknown.argmax())
             levels = ", ".join(f'"{n}" is {data[n][row]!r}' for n in self.spec.factors)

@@ -3,6 +3,9 @@
 The slopes come from absorbing every factor. By Frisch, Waugh and Lovell, the levels'
 coefficients are then those of the target on the dummies, less the slopes times those of
 the controls. The dummies themselves are never made.
+
+Normal equations square the condition number, which for dummies is small: about the
+total weight over that of a baseline.
 """
 
 import math
@@ -165,16 +168,11 @@ class Levels:
     ) -> list[csr_array]:
         """Sum the weights by absorbed level and slot, for each absorbed factor."""
         slots, count = self.dummies.slots, math.prod(self.dummies.shape)
-        return [
-            csr_array(
-                (
-                    np.tile(weights, len(slots)),
-                    (np.tile(codes, len(slots)), slots.ravel()),
-                ),
-                shape=(len(mass), count),
-            )
-            for codes, _, mass, _ in (absorbed.factors if absorbed else [])
-        ]
+        weights, crossed = np.tile(weights, len(slots)), []
+        for codes, _, mass, _ in absorbed.factors if absorbed else []:
+            cells = np.tile(codes, len(slots)), slots.ravel()
+            crossed.append(csr_array((weights, cells), (len(mass), count)))
+        return crossed
 
     def _gram(
         self, weights: Floats, absorbed: FixedEffects | None, crossed: list[csr_array]
@@ -187,18 +185,14 @@ class Levels:
         if absorbed:
             # Groups share no level, so a column is solved for all of them at once.
             folded = [
-                csr_array(
-                    (s.data, s.indices % side, s.indptr), (s.shape[0], side)
-                ).tocsc()
+                csr_array((s.data, s.indices % side, s.indptr), (s.shape[0], side))
                 for s in crossed
             ]
+            by_column = [sums.tocsc() for sums in folded]
             step = max(_BLOCK_VALUES // (1 + sum(s.shape[0] for s in crossed)), 8)
-            for block in (
-                slice(at, min(at + step, side - 1)) for at in range(0, side - 1, step)
-            ):
-                solved = absorbed.solve(
-                    [sums[:, block].toarray("C") for sums in folded]
-                )
+            for start in range(0, side - 1, step):
+                block = slice(start, min(start + step, side - 1))
+                solved = absorbed.solve([s[:, block].toarray("C") for s in by_column])
                 for sums, values in zip(crossed, solved, strict=True):
                     gram[:, block] -= sums.T @ values
         return gram.reshape(groups, side, side)[:, :-1, :-1]

@@ -1,4 +1,4 @@
-"""Distributed TSQR: one fit to a table that comes in chunks, by merging their factors.
+"""Distributed TSQR: one fit to a table that comes in chunks, by merging triangles.
 
 Factors become dummies. If those would be many, each chunk must hold whole levels of the
 factor with the most, which it can then absorb on its own.
@@ -15,9 +15,10 @@ import polars as pl
 from tidyverbs.core.checks import quoted
 from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags
-from tidyverbs.regression.engine.blocks import Sample, factor_rows
+from tidyverbs.regression.engine.blocks import Sample, qr_of_rows
+from tidyverbs.regression.engine.columns import same_rows
 from tidyverbs.regression.engine.correlations import SCHEMA, CorrelationSpec
-from tidyverbs.regression.engine.design import ModelFrame, same_rows
+from tidyverbs.regression.engine.design import ModelFrame
 from tidyverbs.regression.engine.fixed_effects import is_zero
 from tidyverbs.regression.engine.residuals import Slopes, residual_series
 from tidyverbs.regression.engine.solve import Absorbed
@@ -68,7 +69,7 @@ class PooledFit:
 
         def summarise(data: Data) -> list[_Part]:
             designs = map(self._frame(data).design, fits)
-            return [(factor_rows(d.sample), d.absorbed(slice(1))) for d in designs]
+            return [(qr_of_rows(d.sample), d.absorbed(slice(1))) for d in designs]
 
         def merge(these: list[_Part], those: list[_Part]) -> list[_Part]:
             pairs = zip(these, those, strict=True)
@@ -76,8 +77,8 @@ class PooledFit:
 
         parts = reduce(self.inputs, summarise, merge, **self.chunks)
         return [
-            self.spec.solve(factor, targets, absorbed, chained=chained)
-            for targets, (factor, absorbed) in zip(fits, parts, strict=True)
+            self.spec.solve(qr, targets, absorbed, chained=chained)
+            for targets, (qr, absorbed) in zip(fits, parts, strict=True)
         ]
 
     def residuals(self, reduce: Reduce) -> Callable[[Data], list[pl.Series]]:

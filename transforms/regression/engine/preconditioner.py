@@ -44,15 +44,10 @@ class Preconditioner:
             nodes += sum(shape)
         self._levels, self._signs = np.concatenate(levels), np.concatenate(signs)
         to = np.concatenate(ends, dtype=np.int32).ravel()
-        lists = (
-            np.full(nodes, -1),
-            np.zeros(nodes, np.int64),
-            np.empty(len(to), np.int64),
-        )
-        grounded = redundant[self._levels] & (self._signs != 0)
-        self._columns = _factorise(
-            Multigraph(*lists, to, np.concatenate(weights)), grounded
-        )
+        head, degree = np.full(nodes, -1), np.zeros(nodes, np.int64)
+        following = np.empty(len(to), np.int64)
+        graph = Multigraph(head, degree, following, to, np.concatenate(weights))
+        self._columns = _factorise(graph, redundant[self._levels] & (self._signs != 0))
         self._scratch = aligned_zeros(nodes, WIDTH)
 
     def __call__(self, residual: Floats, z: Floats) -> None:

@@ -11,7 +11,8 @@ from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.regression.engine.blocks import Sample, block_rows, window
-from tidyverbs.regression.engine.design import Design, ModelFrame, same_rows
+from tidyverbs.regression.engine.columns import same_rows
+from tidyverbs.regression.engine.design import Design, ModelFrame
 from tidyverbs.regression.engine.spec import RegressionSpec
 from tidyverbs.regression.kernels.residuals import apply_each, apply_one
 from tidyverbs.regression.kernels.solve import Solution

@@ -72,9 +72,11 @@ class Scores:
         else:
             assert self._cells is not None
             scores = self._cells[start:stop] @ influence.effects
-        add_loadings(
-            self._sums, start, self.groups, readonly(influence.loadings), scores
-        )
+        loadings = readonly(influence.loadings)
+        if (group := self.groups[start]) == self.groups[stop - 1]:
+            scores += self._sums[:, start:stop].T @ loadings[group]
+        else:
+            add_loadings(self._sums, start, self.groups, loadings, scores)
         return scores
 
     def meat(self, influence: Influence, lags: int, *, full: bool) -> Floats:
@@ -83,25 +85,22 @@ class Scores:
         total = np.zeros((count, width, width) if full else (count, width))
         influence = influence._replace(loadings=readonly(influence.loadings))
 
-        def work(start: int) -> tuple[slice, Floats]:
+        def work(start: int) -> tuple[Codes, Floats]:
             first, stop = max(start - reach, 0), min(start + step, len(self.groups))
             scores, groups = self.of(first, stop, influence), self.groups[start:stop]
-            own = scores[start - first :]
-            smoothed = own.copy() if lags else own
-            found = np.zeros((groups[-1] + 1 - groups[0], width))
-            bartlett(scores, self.groups[first:stop], lags, smoothed, found)
-            if full:
-                cuts = groups.searchsorted(
-                    np.arange(groups[0], groups[-1] + 2)
-                ).tolist()
-                found = np.array(
-                    [own[a:b].T @ smoothed[a:b] for a, b in pairwise(cuts)]
-                )
-            return slice(groups[0], groups[-1] + 1), found
+            own = smoothed = scores[start - first :]
+            if lags:
+                smoothed = own.copy()
+                bartlett(scores, self.groups[first:stop], lags, smoothed)
+            cuts = np.flatnonzero(np.diff(groups, prepend=-1))
+            if not full:
+                return groups[cuts], np.add.reduceat(own * smoothed, cuts)
+            ends = pairwise([*cuts.tolist(), len(own)])
+            return groups[cuts], np.array([own[a:b].T @ smoothed[a:b] for a, b in ends])
 
         reach = lags and min(lags, int(np.bincount(self.groups).max(initial=0)))
         work_each = (width + 1) * (1 + (len(self._sums) + reach) // 64)
-        step = max(_BLOCK_VALUES // work_each, width * full, 1)
+        step = max(_BLOCK_VALUES // work_each, width * full, _BLOCK_VALUES // 2**12, 1)
         blocks, turn = range(0, len(self.groups), step), 4 * thread_count()
         with Progress(self._title, len(blocks)) as progress:
             for at in range(0, len(blocks), turn):  # in turns, to bound the memory

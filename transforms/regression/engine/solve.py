@@ -42,7 +42,7 @@ class Absorbed(NamedTuple):
 
 
 def solve(
-    factor: QRFactor,
+    qr: QRFactor,
     controls: int,
     precision: Floats,
     *,
@@ -51,13 +51,13 @@ def solve(
     tolerance: float = 0.0,
 ) -> Solution:
     """Regress on the first `controls` variables, each with its type's `precision`."""
-    n, origin, r = factor
+    n, origin, r = qr
     centred = intercept or absorbed is not None  # levels add up to the constant
     if not centred:
-        r, origin = factor.moved_to(0.0), np.zeros_like(origin)
+        r, origin = qr.moved_to(0.0), np.zeros_like(origin)
         r[:, 0] = 0.0
     with np.errstate(all="ignore"):  # the caller reports an infinity
-        spread, size, drift = _norms(factor, absorbed)
+        spread, size, drift = _norms(qr, absorbed)
         # A value is rounded in proportion to its size, offset and all.
         rounding = drift + np.append(0.0, precision) * size
         solution = Solution(
@@ -76,11 +76,9 @@ def solve(
     return solution
 
 
-def _norms(
-    factor: QRFactor, absorbed: Absorbed | None
-) -> tuple[Floats, Floats, Floats]:
+def _norms(qr: QRFactor, absorbed: Absorbed | None) -> tuple[Floats, Floats, Floats]:
     """Give each column's norm about its mean and about 0, and our rounding in it."""
-    n, origin, r = factor
+    n, origin, r = qr
     if absorbed is None:
         squares = np.einsum("gji,gji->gj", r[:, :, 1:], r[:, :, 1:])
         offset = r[:, :, 0] + r[:, :1, 0] * origin

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from tidyverbs.core.checks import Checks, FrameChecks, Inputs, quoted
 from tidyverbs.core.dates import order_columns
-from tidyverbs.core.frames import Computed, Types
+from tidyverbs.core.frames import Types
+from tidyverbs.regression.engine.roles import absorbed_factors, resolve_roles
 from tidyverbs.regression.engine.solve import Absorbed, solve
 from tidyverbs.regression.kernels.solve import Solution
 from tidyverbs.regression.kernels.tsqr import QRFactor
@@ -64,7 +64,7 @@ class RegressionSpec:
             "cluster": check.keys("cluster", cluster),
             "order_by": order_columns(check, order_by),
         }
-        found = _resolve(check, wanted, subject, weights, keys)
+        found = resolve_roles(check, wanted, subject, weights, keys)
         for name in found["on"]:
             if check.schema[name] in (pl.String, pl.Categorical, pl.Enum):
                 raise check.type_error(
@@ -125,7 +125,7 @@ class RegressionSpec:
 
     def solve(
         self,
-        factor: QRFactor,
+        qr: QRFactor,
         targets: Sequence[str],
         absorbed: Absorbed | None = None,
         *,
@@ -140,16 +140,16 @@ class RegressionSpec:
         names = [*self.on, *targets]
         digits = [_BINARY_DIGITS.get(type(self.types.get(name)), 53) for name in names]
         solution = solve(
-            factor,
+            qr,
             len(names if chained else self.on),
             0.5 ** np.array(digits),
             intercept=self.intercept,
             absorbed=absorbed,
             tolerance=self.tolerance,
         )
-        size = solution.spread + abs(factor.origin) + abs(factor.r[:, :, 0])
+        size = solution.spread + abs(qr.origin) + abs(qr.r[:, :, 0])
         sound = (size < LARGEST) & ((size > SMALLEST) | (size == 0))
-        sound[:, 0] = (size[:, 0] >= SMALLEST**0.5) | (factor.n == 0)
+        sound[:, 0] = (size[:, 0] >= SMALLEST**0.5) | (qr.n == 0)
         if not sound.all():
             column, group = np.argwhere(~sound.T)[0]
             name = [str(self.weights), *names][column]
@@ -203,7 +203,7 @@ class TableSpec(NamedTuple):
             raise check.error(
                 '`vcov` "hc3" cannot be used with `factors`. Use "hc1", or `cluster`.'
             )
-        absorbed = _absorbed(check, spec.factors, absorb)
+        absorbed = absorbed_factors(check, spec.factors, absorb)
         return cls(spec, absorbed, vcov, lags, checked_confidence(check, confidence))
 
     @property
@@ -236,72 +236,3 @@ def out_of_range(
     else:
         fault = f"{value:g} {place}, and no fit takes {sizes}: rescale it"
     return check.error(f'"{name}" holds {fault}.')
-
-
-def _absorbed(check: FrameChecks, factors: Sequence[str], absorb: object) -> list[int]:
-    """Find the factors that `absorb` means: all or none, or by name or expression."""
-    if not isinstance(absorb, str | pl.Expr | list | tuple):
-        return list(range(len(factors) * check.flag("absorb", absorb)))
-
-    def is_meant(factor: str, name: str) -> bool:
-        if isinstance(name, Computed):
-            return isinstance(factor, Computed) and factor.expr.meta.eq(name.expr)
-        return str(factor) == name
-
-    numbers = set()
-    for part in _parts(absorb):
-        for name in [part] if isinstance(part, str) else check.columns("factors", part):
-            meant = [f for f, factor in enumerate(factors) if is_meant(factor, name)]
-            if not meant and not cs.is_selector(part):
-                raise check.error(
-                    f'`absorb` names "{name}", which is not among `factors` '
-                    f"({quoted(factors) or 'none'}). Add it there too."
-                )
-            numbers.update(meant)
-    return sorted(numbers)
-
-
-def _resolve(
-    check: FrameChecks,
-    wanted: Mapping[str, Inputs | None],
-    subject: str,
-    weights: str | None,
-    keys: Mapping[str, Sequence[str]],
-) -> dict[str, list[str]]:
-    """Give each column one role. Names go first, then the narrower selectors."""
-    selected, named = {}, {}
-    for arg, columns in wanted.items():
-        parts = _parts(columns)
-        selectors = list(filter(_is_selection, parts))
-        selected[arg] = len(check.columns(arg, selectors, optional=True))
-        plain = (p.meta.output_name() if _is_column(p) else p for p in parts)
-        named[arg] = {part for part in plain if isinstance(part, str)}
-
-    found: dict[str, list[str]] = {}
-    for arg in sorted(wanted, key=selected.__getitem__):
-        # By name, size may be both a control and the weight, and the year both a trend
-        # and the time. A firm is often both a factor and the cluster, even by selector.
-        shared = {
-            "weights": [] if weights is None else [weights],
-            **(keys if arg == "on" else {}),
-        }
-        skipped = {
-            role: [n for n in shared[role] if n not in named[arg]] for role in shared
-        }
-        found[arg] = check.columns(
-            arg, wanted[arg], taken=found | skipped, optional=arg != subject
-        )
-    return found
-
-
-def _is_column(part: Any) -> bool:
-    return isinstance(part, pl.Expr) and part.meta.is_column()
-
-
-def _is_selection(part: Any) -> bool:
-    many = isinstance(part, pl.Expr) and part.meta.is_column_selection()
-    return cs.is_selector(part) or (many and not _is_column(part))
-
-
-def _parts(columns: object) -> list[Any]:
-    return list(columns) if isinstance(columns, list | tuple) else [columns]

@@ -18,15 +18,11 @@ from tidyverbs.regression.engine.scores import Influence
 from tidyverbs.regression.engine.spec import MAX_COLUMNS, TableSpec
 from tidyverbs.regression.kernels.solve import Solution
 
-_FIGURES = (
-    "sigma",
-    "r_squared",
-    "adj_r_squared",
-    "statistic",
-    "p_value",
-    "r_squared_within",
-)
-SUMMARY: Types = {"n": pl.Int64, "df": pl.Int64, **dict.fromkeys(_FIGURES, pl.Float64)}
+SUMMARY: Types = {
+    **dict.fromkeys(["n", "df"], pl.Int64),
+    **dict.fromkeys(["sigma", "r_squared", "adj_r_squared"], pl.Float64),
+    **dict.fromkeys(["statistic", "p_value", "r_squared_within"], pl.Float64),
+}
 
 
 def summary_table(call: TableSpec, data: Data) -> pl.DataFrame:
@@ -63,16 +59,8 @@ def _summary(call: TableSpec, frame: ModelFrame) -> tuple[Ints, list[Any]]:
         wald, terms = _wald(call, design, solution, sandwich)
         f, test_df = np.where(sigma > 0, wald / terms, f), sandwich.df
     p = fdtrc(terms, test_df, f)
-    return np.arange(len(df)), [
-        solution.n,
-        df,
-        sigma,
-        1 - overall,
-        adjusted,
-        f,
-        p,
-        1 - within,
-    ]
+    columns = [solution.n, df, sigma, 1 - overall, adjusted, f, p, 1 - within]
+    return np.arange(len(df)), columns
 
 
 def _within(call: TableSpec, design: Design) -> tuple[Floats, Ints]:
@@ -81,9 +69,8 @@ def _within(call: TableSpec, design: Design) -> tuple[Floats, Ints]:
     assert effects is not None
     if call.absorbed and call.listed:
         effects = effects.subset(call.absorbed)
-        [target] = effects.demean(
-            [window(design.frame.columns(design.targets)[-1])]
-        ).columns
+        target = window(design.frame.columns(design.targets)[-1])
+        [target] = effects.demean([target]).columns
     squares = np.where(effects.weights > 0, effects.weights * window(target) ** 2, 0.0)
     return np.sqrt(design.frame.group_sums(squares)), effects.rank
 
@@ -128,7 +115,7 @@ def _wald_of(
     """
     controls = solution.coefficients[:, 1:-1, 1:-1]
     slopes = -solution.coefficients[:, -1, 1:-1, None]
-    estimates = np.linalg.solve(controls.mT, slopes)[:, :, 0]
+    estimates = np.linalg.solve(controls.mT, slopes)[:, :, 0].astype(float)
     estimates *= solution.residual_norm[:, 1:-1]
     loadings = solution.basis.mT[:, :, 1:]
     classical = solution.left[:, 1:-1].astype(float)

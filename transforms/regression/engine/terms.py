@@ -103,22 +103,16 @@ def _robust(
     """Give the estimates' variances, and flag those that two ways made negative."""
     if levels is None:
         return sandwich.variances(influence)
-    first = influence.loadings.shape[1]
-    loadings, classical = (
-        influence.loadings[:, :, first:],
-        influence.classical[:, first:],
-    )
+    loadings, classical, _ = influence
+    first = loadings.shape[1]
     found = [
-        sandwich.variances(
-            Influence(influence.loadings[:, :, :first], influence.classical[:, :first])
-        )
+        sandwich.variances(Influence(loadings[:, :, :first], classical[:, :first]))
     ]
+    loadings, classical = loadings[:, :, first:], classical[:, first:]
     sandwich.add_levels(levels.codes(), levels.count)
     for block in levels.blocks():
-        part = Influence(
-            loadings[:, :, block], classical[:, block], levels.effects(block)
-        )
-        found.append(sandwich.variances(part))
+        part = loadings[:, :, block], classical[:, block], levels.effects(block)
+        found.append(sandwich.variances(Influence(*part)))
     variances, negative = zip(*found, strict=True)
     return np.hstack(variances), np.hstack(negative)
 

@@ -8,7 +8,7 @@ the few inactive levels, found by trying rows on a random solution of those so f
 from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Codes, Flags, Ints
-from tidyverbs.core.kernels.jit import inner, no_alloc_kernel
+from tidyverbs.core.kernels.jit import inner, no_alloc_kernel, single_use
 
 PRIME = 2**31 - 1
 UNSOLVED, _INACTIVE = -2, -1
@@ -123,7 +123,7 @@ def constrain(
     return component, at, count
 
 
-@inner
+@single_use
 def _back_substitute(system: Constraints, count: int, values: Ints) -> None:
     """Give the inactive levels random values that satisfy all constraints so far."""
     for k in range(len(values)):
@@ -135,7 +135,7 @@ def _back_substitute(system: Constraints, count: int, values: Ints) -> None:
         values[system.pivots[t]] = -total % PRIME
 
 
-@inner
+@single_use
 def _substitute(
     found: Triangulation, levels: Ints, given: Ints, system: Constraints
 ) -> None:
@@ -150,7 +150,7 @@ def _substitute(
             values[level] = -_total(found.rows, found.solver[level], values) % PRIME
 
 
-@inner
+@single_use
 def _express(
     found: Triangulation, levels: Ints, row: int, times: Ints, form: Ints
 ) -> None:
@@ -170,7 +170,7 @@ def _express(
                 times[rows[by, f]] -= count
 
 
-@inner
+@single_use
 def _add_constraint(matrix: Codes, pivots: Ints, count: int, form: Ints) -> None:
     """Clear a form of the earlier pivots, and scale it to have one of its own."""
     for t in range(count):

@@ -39,21 +39,13 @@ def add_loadings(
 
 
 @no_alloc_kernel.fused
-def bartlett(
-    scores: Floats, groups: Codes, lags: int, smoothed: Floats, variances: Floats
-) -> None:
-    """Add twice its weighted lags to each of the last scores, which `smoothed` holds.
-
-    Its product with the score goes to `variances`, whose last row is the last group's.
-    """
-    first, lowest = len(scores) - len(smoothed), groups[-1] - len(variances) + 1
+def bartlett(scores: Floats, groups: Codes, lags: int, smoothed: Floats) -> None:
+    """Add twice its weighted lags to each of the last scores, in `smoothed`."""
+    first = len(scores) - len(smoothed)
     for c in range(first, len(scores)):
-        at, group = c - first, groups[c] - lowest
         for lag in range(1, min(lags, c) + 1):
             if groups[c - lag] != groups[c]:
                 break
             weight = 2 - 2 * lag / (lags + 1)
             for t in range(scores.shape[1]):
-                smoothed[at, t] += weight * scores[c - lag, t]
-        for t in range(scores.shape[1]):
-            variances[group, t] += scores[c, t] * smoothed[at, t]
+                smoothed[c - first, t] += weight * scores[c - lag, t]

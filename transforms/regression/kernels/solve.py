@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
-from tidyverbs.core.kernels.jit import inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.jit import no_alloc_kernel, non_literal, single_use
 
 
 class Solution(NamedTuple):
@@ -98,7 +98,7 @@ def back_substitute(
         solution.rank[g] += rank
 
 
-@inner
+@single_use
 def _rotate_up(r: Floats, j: int, row: int) -> None:
     """Rotate what is left of column j up into `row`, which a dropped column freed."""
     for i in range(row + 1, j + 1):

@@ -11,7 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints, aligned_zeros, readonly
-from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.jit import (
+    inlined,
+    inner,
+    no_alloc_kernel,
+    non_literal,
+    single_use,
+)
 from tidyverbs.core.kernels.pointers import ColumnPointers, floats_at, prefetch
 
 _TILE = 256
@@ -46,7 +52,7 @@ class QRFactor(NamedTuple):
         assert len(weights) in (0, columns.rows)
         tile = aligned_zeros(width + 1, _TILE)
         arrays = columns.addresses, readonly(weights), readonly(starts)
-        _add(self, *arrays, tile[:-1], tile[-1])
+        _add(self, *arrays, tile[:-1], tile[-1], _wide(width))
 
     def merged(self, other: "QRFactor") -> "QRFactor":
         """Give the factor of the rows of both, which have the same groups."""
@@ -54,7 +60,7 @@ class QRFactor(NamedTuple):
         origin = np.where((self.n > 0)[:, None], self.origin, other.origin)
         total = QRFactor(self.n + other.n, origin, self.r.copy())
         for group, moved in enumerate(other.moved_to(origin)):
-            _fold(total.r[group], moved, len(moved), 0)
+            _merge(total.r[group], moved, _wide(len(moved)))
         return total
 
     def moved_to(self, origin: Floats | float) -> Floats:
@@ -69,17 +75,23 @@ class QRFactor(NamedTuple):
         return QRFactor(self.n[groups], self.origin[groups], self.r[groups])
 
 
+def _wide(width: int) -> int | None:
+    """Give None for a narrow fit, so that numba does not compile the fours for it."""
+    return _WIDE if width > _WIDE else None
+
+
 @no_alloc_kernel.reassociated
 def _add(
-    factor: QRFactor,
+    qr: QRFactor,
     columns: Ints,
     weights: Floats,
     starts: Ints,
     tile: Floats,
     mass: Floats,
+    wide: int | None,
 ) -> None:
     """Fold rows in, a tile at a time. The constant is reflected as they are loaded."""
-    n, origin, r = factor
+    n, origin, r = qr
     for group in range(len(n)):
         for start in range(starts[group], starts[group + 1], _TILE):
             rows = min(_TILE, starts[group + 1] - start)
@@ -101,10 +113,10 @@ def _add(
                 for i in range(rows):
                     tile[j, i] = (tile[j, i] + along) * tile[0, i]
             n[group] += usable
-            _fold(r[group], tile, rows, non_literal(1))
+            _fold(r[group], tile, rows, non_literal(1), wide)
 
 
-@inner.reassociated
+@single_use
 def _weigh(
     mass: Floats, columns: Ints, weights: Floats, start: int, rows: int
 ) -> tuple[int, float]:
@@ -135,18 +147,24 @@ def _load(tile: Floats, j: int, column: Floats, mass: Floats, origin: float) -> 
 
 
 @no_alloc_kernel
-def _fold(r: Floats, tile: Floats, rows: int, first: int) -> None:
+def _merge(r: Floats, other: Floats, wide: int | None) -> None:
+    _fold(r, other, len(other), non_literal(0), wide)
+
+
+@single_use
+def _fold(r: Floats, tile: Floats, rows: int, first: int, wide: int | None) -> None:
     """Reflect the rows of `tile` into `r`, from column `first` on.
 
     Reflections are applied two or four at a time, which spares trips to the cache.
     """
     j, width = first, len(tile)
-    while width - j >= _WIDE:
-        stop = j + 4 + (width - j) % 2
-        a = _reflect_two(r, tile, rows, j, stop)
-        b = _reflect_two(r, tile, rows, j + 2, stop)
-        _apply_four(r, tile, rows, j, stop, a + b)
-        j += 4
+    if wide is not None:
+        while width - j >= wide:
+            stop = j + 4 + (width - j) % 2
+            a = _reflect_two(r, tile, rows, j, stop)
+            b = _reflect_two(r, tile, rows, j + 2, stop)
+            _apply_four(r, tile, rows, j, stop, a + b)
+            j += 4
     for rest in range(j, width, 2):
         _reflect_two(r, tile, rows, rest, width)
 
