@@ -57,7 +57,16 @@ def calls(family: str) -> list[tuple[Callable[..., object], int, int, dict]]:
             (tv.moving_average, 20_000_000, 1, {"columns": X} | window)
             for window in (
                 {"window": 3, "by": "firm", "order_by": "time"},
+                {"window": 3, "order_by": ["column_0", "time"], "columns": "y"},
                 {"window": 20_000, "weights": range(1, 20_001)},
+            )
+        ]
+        + [
+            (
+                tv.moving_regression,
+                2_000_000,
+                32,
+                {"target": "y", "on": X, "window": 99},
             )
         ],
         "regression": [

@@ -1,15 +1,21 @@
-"""Moving averages against Polars and bottleneck, and month ends against Polars."""
+"""Moving statistics against Polars, bottleneck, numbagg and polars-ols.
 
-import functools
+Polars runs on both of its engines, and the quicker counts. bottleneck has no threads,
+and numbagg and polars-ols have none within one series.
+"""
+
 import tempfile
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
+from datetime import timedelta
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import bottleneck
+import numbagg
 import numpy as np
 import polars as pl
+import polars_ols
 import pyarrow.parquet as pq
 
 import tidyverbs as tv
@@ -18,12 +24,13 @@ from benchmarks.race import Job, Race
 ROWS = {"small": 1_000, "usual": 1_000_000, "large": 10_000_000}
 GOAL_ROWS = 10_000_000
 PANEL = {"by": "ticker", "order_by": "date"}
+FIVE_STATS = ["mean", "std", "min", "max", "zscore"]
 PRICE, DATE = pl.col("price"), pl.col("date")
 
 Change = Callable[[pl.DataFrame], pl.DataFrame | pl.LazyFrame]
 
 
-@functools.lru_cache(maxsize=1)
+@lru_cache(maxsize=1)
 def panel(rows: int, series: int) -> pl.DataFrame:
     """Weekday prices, a day after a day, so that the series are interleaved."""
     days, numbers = np.divmod(np.arange(rows), series)
@@ -75,10 +82,18 @@ def eager(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
 
 
-def same_means(ours: pl.DataFrame, theirs: Any) -> bool:
+def same_values(ours: pl.DataFrame, theirs: Any) -> bool:
     """Allow for the rivals' running sums, in Float32 too."""
     other = theirs if isinstance(theirs, np.ndarray) else theirs[:, -1].to_numpy()
-    return np.allclose(ours[:, -1].to_numpy(), other, rtol=1e-3, equal_nan=True)
+    return np.allclose(ours[:, -1].to_numpy(), other, 1e-3, 1e-6, equal_nan=True)
+
+
+def polars(frame: pl.DataFrame | pl.LazyFrame, *columns: pl.Expr) -> dict[str, Any]:
+    query = frame.lazy().with_columns(columns)
+    return {
+        f"Polars, {engine}": partial(query.collect, engine=engine)
+        for engine in ("in-memory", "streaming")
+    }
 
 
 def averaging(
@@ -102,20 +117,92 @@ def averaging(
             lambda: eager(
                 frame.pipe(tv.moving_average, "price", window=window, **options)
             ),
-            {"Polars": lambda: eager(frame.with_columns(mean=mean))},
-            same_means,
+            polars(frame, mean.alias("mean")),
+            same_values,
         )
 
     return setup
 
 
-def against_bottleneck(window: int) -> Race:
-    frame = panel(GOAL_ROWS, 5_000)
-    prices = frame["price"].to_numpy()
+def rolling(stat: str, window: int) -> pl.Expr:
+    if stat == "zscore":
+        return (PRICE - PRICE.rolling_mean(window)) / PRICE.rolling_std(window)
+    return getattr(PRICE, f"rolling_{stat}")(window)
+
+
+def statistics(
+    rows: int, series: int, stats: list[str], window: int, **options: Any
+) -> Race:
+    frame = panel(rows, series)
+    columns = [rolling(stat, window).alias(stat) for stat in stats]
+    if options:
+        columns = [column.over("ticker", order_by="date") for column in columns]
     return Race(
-        lambda: frame.pipe(tv.moving_average, "price", window=window),
-        {"bottleneck": lambda: bottleneck.move_mean(prices, window)},
-        same_means,
+        lambda: tv.moving_stats(frame, "price", stats=stats, window=window, **options),
+        polars(frame, *columns),
+        same_values,
+    )
+
+
+def against_bottleneck(stat: str, window: int) -> Race:
+    frame = panel(GOAL_ROWS, 5_000)
+    move, prices = getattr(bottleneck, f"move_{stat}"), frame["price"].to_numpy()
+    options = {"ddof": 1} if stat == "std" else {}
+    return Race(
+        lambda: frame.pipe(tv.moving_stats, "price", stats=stat, window=window),
+        {"bottleneck": lambda: move(prices, window, **options)},
+        same_values,
+    )
+
+
+def exponential(rows: int, series: int, half_life: int, **options: Any) -> Race:
+    frame, mean = panel(rows, series), PRICE.ewm_mean(half_life=half_life).alias("mean")
+    rivals = polars(frame, mean.over("ticker", order_by="date") if options else mean)
+    if not options:
+        prices, alpha = frame["price"].to_numpy(), 1 - 0.5 ** (1 / half_life)
+        rivals["numbagg"] = lambda: numbagg.move_exp_nanmean(prices, alpha=alpha)
+    return Race(
+        lambda: frame.pipe(tv.moving_average, "price", half_life=half_life, **options),
+        rivals,
+        same_values,
+    )
+
+
+def regression(rows: int, controls: int, window: int) -> Race:
+    """The rivals give the coefficients alone, and we also give R² and residuals."""
+    rng, on = np.random.default_rng(0), [f"x{i}" for i in range(controls)]
+    frame = pl.DataFrame({name: rng.normal(size=rows) for name in on})
+    frame = frame.with_columns(y=pl.sum_horizontal(on) + rng.normal(size=rows))
+    if controls == 1:
+        covariance = pl.rolling_cov("y", "x0", window_size=window)
+        rivals = polars(
+            frame, (covariance / pl.col("x0").rolling_var(window)).alias("b")
+        )
+    else:
+        fit = polars_ols.compute_rolling_least_squares(
+            "y",
+            *on,
+            add_intercept=True,
+            mode="coefficients",
+            rolling_kwargs=polars_ols.RollingKwargs("drop", window, window),
+        )
+        rivals = {"polars-ols": lambda: frame.select(fit).unnest("coefficients")[:, :1]}
+    return Race(
+        lambda: frame.pipe(tv.moving_regression, "y", on=on, window=window),
+        rivals,
+        lambda ours, theirs: same_values(ours.select("beta_x0"), theirs),
+    )
+
+
+def two_order_columns(rows: int, series: int) -> Race:
+    frame = panel(rows, series)
+    frame = frame.with_columns(year=DATE.dt.year(), day=DATE.dt.ordinal_day())
+    options = {"by": "ticker", "order_by": ["year", "day"]}
+    mean = PRICE.rolling_mean(20).over("ticker", order_by=["year", "day"])
+    return Race(
+        lambda: frame.pipe(tv.moving_average, "price", window=20, **options),
+        polars(frame, mean.alias("mean")),
+        same_values,
     )
 
 
@@ -132,49 +219,20 @@ def wide(rows: int) -> Race:
     ]
     return Race(
         lambda: frame.pipe(tv.moving_average, columns, window=windows, **PANEL),
-        {"Polars": lambda: frame.with_columns(means)},
-        same_means,
+        polars(frame, *means),
+        same_values,
     )
 
 
-def filtering(
-    rows: int, series: int, rule: str, by: str | None, change: Change = unchanged
-) -> Callable[[], Race]:
-    def setup() -> Race:
-        frame = change(panel(rows, series))
-        dtype = frame.collect_schema()["date"]
-        day = DATE.dt.date() if dtype == pl.Datetime else DATE
-        if dtype == pl.String:
-            day = DATE.str.to_date("%Y-%m-%d")
-        month = day.dt.year() * 12 + day.dt.month()
-        last = day.max().over([by, month] if by else month)
-        end = day == (last if rule == "observed" else day.dt.month_end())
-
-        def agree(_ours: pl.DataFrame, theirs: pl.DataFrame) -> bool:
-            """Polars' filter has no notion of an unfinished month."""
-            result = frame.pipe(
-                tv.eom_filter, "date", rule=rule, by=by, keep_unfinished=True
-            )
-            return eager(result).equals(theirs)
-
-        return Race(
-            lambda: eager(frame.pipe(tv.eom_filter, "date", rule=rule, by=by)),
-            {"Polars": lambda: eager(frame.filter(end))},
-            agree,
-        )
-
-    return setup
-
-
-def streamed(batches: Iterator[Any], window: int | str) -> int:
+def streamed(batches: Iterator[Any], **options: Any) -> int:
     """Count the rows that come out of a stream."""
-    stream = tv.MovingAverageStream("price", window=window, **PANEL)
+    stream = tv.MovingAverageStream("price", **PANEL, **options)
     return sum(len(stream.update(batch)) for batch in batches) + len(stream.flush())
 
 
-def streaming(rows: int, series: int, window: int | str) -> Race:
+def streaming(rows: int, series: int, **options: Any) -> Race:
     frame = panel(rows, series)
-    return Race(lambda: streamed(frame.iter_slices(250_000), window))
+    return Race(lambda: streamed(frame.iter_slices(250_000), **options))
 
 
 def streaming_a_file(rows: int) -> Race:
@@ -189,78 +247,68 @@ def streaming_a_file(rows: int) -> Race:
         with pq.ParquetFile(
             Path(folder.name, "prices.parquet"), pre_buffer=False
         ) as file:
-            return streamed(file.iter_batches(500_000), 20)
+            return streamed(file.iter_batches(500_000), window=20)
 
     return Race(run, note=lambda count, _: f"{count:,} rows came out")
-
-
-def julian_days(rows: int, series: int, change: Change) -> Race:
-    frame = change(panel(rows, series))
-    return Race(lambda: eager(frame.pipe(tv.with_julian_day, "date")))
-
-
-def gregorian_dates(rows: int, change: Change) -> Race:
-    frame = change(pl.DataFrame({"day": 2_451_544 + np.arange(rows) % 9_000}))
-    return Race(lambda: eager(frame.pipe(tv.with_gregorian_date, "day")))
-
-
-def listing_month_ends(years: int) -> Race:
-    start, end = date(2000, 1, 1), date(2000 + years, 12, 31)
-    return Race(
-        lambda: tv.month_ends(start, end)["date"],
-        {"Polars": lambda: pl.date_range(start, end, "1mo", eager=True).dt.month_end()},
-        pl.Series.equals,
-    )
 
 
 def goals() -> Iterator[Job]:
     rows, series = GOAL_ROWS, 5_000
     column = 3 * 8 * rows / 1e6  # the memory allowed for each column read or written
     for size in (5, 50, 5_000):
-        name = f"one series, window {size:,}"
+        name = f"mean, window {size:,}"
         yield Job(name, averaging(rows, series, size), 4, megabytes=2 * column)
-        yield Job(f"{name}, bottleneck", functools.partial(against_bottleneck, size), 1)
-    for window in (20, "30d"):
-        race = averaging(rows, series, window, **PANEL)
-        yield Job(f"5,000 series, window {window}", race, 3, megabytes=4 * column)
-    for rule in ("observed", "calendar"):
-        for by in (None, "ticker"):
-            name = f"eom_filter, {rule}" + ", by ticker" * bool(by)
-            race = filtering(rows, series, rule, by)
-            yield Job(name, race, 4, megabytes=(2 if by else 1) * column)
+        yield Job(f"{name}, bottleneck", partial(against_bottleneck, "mean", size), 1)
+    for size in (20, 250):
+        for stat, ratio in {"std": 8, "min": 1.5, "max": 1.5}.items():
+            race = partial(statistics, rows, series, [stat], size)
+            yield Job(f"{stat}, window {size}", race, ratio, megabytes=2 * column)
+        race = partial(against_bottleneck, "std", size)
+        yield Job(f"std, window {size}, bottleneck", race, 2)
+        race = partial(exponential, rows, series, size)
+        yield Job(f"exponential, half-life {size}", race, 2, megabytes=2 * column)
+        for controls, ratio in {1: 2, 3: 15}.items():
+            yield Job(
+                f"regression, 2 million rows, {controls} controls, window {size}",
+                partial(regression, rows // 5, controls, size),
+                ratio,
+                megabytes=(2 * controls + 4) * column / 5,
+            )
+        name, race = (
+            f"5,000 series, window {size}",
+            averaging(rows, series, size, **PANEL),
+        )
+        yield Job(f"{name}, mean", race, 4, megabytes=4 * column)
+        race = partial(statistics, rows, series, FIVE_STATS, size, **PANEL)
+        yield Job(f"{name}, five statistics", race, 6, megabytes=8 * column)
+    race = averaging(rows, series, "30d", **PANEL)
+    yield Job("5,000 series, window 30d, mean", race, 3, megabytes=4 * column)
 
     for kind in ("nulls", "Float32", "integers", "lazy"):
         race = averaging(rows, series, 20, CHANGES[kind])
-        yield Job(f"one series, {kind}", race, 1, megabytes=2 * column)
+        yield Job(f"mean, {kind}", race, 1, megabytes=2 * column)
     for kind in ("sorted", "shuffled", "nulls", "lazy"):
         race = averaging(rows, series, 20, CHANGES[kind], **PANEL)
         yield Job(f"5,000 series, {kind}", race, 1, megabytes=4 * column)
-    for kind in ("sorted", "shuffled", "lazy"):
-        race = filtering(rows, series, "observed", "ticker", CHANGES[kind])
-        yield Job(f"eom_filter by ticker, {kind}", race, 1, megabytes=2 * column)
 
     for name, race in {
         "one series": averaging(1_000, 10, 20),
         "10 series": averaging(1_000, 10, 20, **PANEL),
         "10 series, window 30d": averaging(1_000, 10, "30d", **PANEL),
-        "eom_filter": filtering(1_000, 10, "observed", None),
-        "eom_filter by ticker": filtering(1_000, 10, "observed", "ticker"),
-        "eom_filter, calendar": filtering(1_000, 10, "calendar", None),
     }.items():
         yield Job(f"1,000 rows, {name}", race, seconds=0.5e-3)
     yield Job(
         "stream, a Parquet file of 100 million rows",
         lambda: streaming_a_file(100_000_000),
         megabytes=500,
-        warm_up=lambda: streamed(panel(1_000, 10).iter_slices(500), 20),
+        warm_up=lambda: streamed(panel(1_000, 10).iter_slices(500), window=20),
     )
 
 
 def breadth(scale: str) -> Iterator[Job]:
     rows = ROWS[scale]
-    series, partial = max(rows // 2_000, 10), functools.partial
-    text = typed(date=DATE.cast(pl.String))
-    digits = typed(date=DATE.dt.strftime("%Y%m%d").cast(pl.Int32))
+    series = max(rows // 2_000, 10)
+    stream = partial(partial, streaming, rows, series)
 
     def average(window: int | str, change: Change = unchanged, **options: Any) -> Any:
         return averaging(rows, series, window, change, **options)
@@ -269,6 +317,9 @@ def breadth(scale: str) -> Iterator[Job]:
         "moving_average, 500 chunks": average(20, CHANGES["500 chunks"]),
         "moving_average, centred weights": average(
             9, weights=range(1, 10), center=True
+        ),
+        "moving_average, nulls, min_samples": average(
+            20, CHANGES["nulls"], min_samples=10
         ),
         "moving_average, one series of ticks": average("5m", ticks, order_by="date"),
         "moving_average, one shuffled series": average(
@@ -280,27 +331,19 @@ def breadth(scale: str) -> Iterator[Job]:
             f"moving_average by ticker, {kind}": average(20, CHANGES[kind], **PANEL)
             for kind in ("lazy", "categorical keys", "long keys")
         },
-        **{
-            f"eom_filter, {kind}": filtering(
-                rows, series, "observed", None, CHANGES[kind]
-            )
-            for kind in ("lazy", "500 chunks", "zoned times")
-        },
-        "eom_filter, calendar, text": filtering(rows, series, "calendar", None, text),
-        "eom_filter, calendar, lazy": filtering(
-            rows, series, "calendar", None, CHANGES["lazy"]
+        "moving_average, two order_by columns": partial(
+            two_order_columns, rows, series
         ),
-        "stream, 20 rows": partial(streaming, rows, series, 20),
-        "stream, 30d": partial(streaming, rows, series, "30d"),
-        "with_julian_day, YYYYMMDD": partial(julian_days, rows, series, digits),
-        "with_julian_day, lazy": partial(julian_days, rows, series, CHANGES["lazy"]),
-        "with_gregorian_date": partial(gregorian_dates, rows, unchanged),
-        "with_gregorian_date, lazy": partial(gregorian_dates, rows, CHANGES["lazy"]),
-        "month_ends": partial(listing_month_ends, max(rows // 2_000, 10)),
         "moving_average, 20 columns, 2 windows": partial(wide, rows),
         "moving_average, series of 20 rows": averaging(rows, rows // 20, 3, **PANEL),
-        "eom_filter, series of 20 rows": filtering(
-            rows, rows // 20, "observed", "ticker"
+        "moving_average by ticker, half-life": partial(
+            exponential, rows, series, 20, **PANEL
         ),
+        "moving_stats, zscore": partial(statistics, rows, series, ["zscore"], 60),
+        "moving_regression, 8 controls": partial(regression, rows // 10, 8, 60),
+        "stream, 20 rows": stream(window=20),
+        "stream, 30d": stream(window="30d"),
+        "stream, half-life": stream(half_life=20),
+        "stream, lateness": stream(window=20, stats=FIVE_STATS, lateness="3d"),
     }
     return (Job(name, setup) for name, setup in races.items())
