@@ -1,11 +1,22 @@
 """Columns to and from arrays through Arrow's bit masks, which spares most copies."""
 
+import math
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from tidyverbs.core.arrays import floats
 from tidyverbs.core.kernels.arrays import Flags, Floats
+
+
+def pooled(*shape: int) -> Floats:
+    """Make an empty array in Arrow's memory pool.
+
+    The pool hands out pages that were freed a moment ago. NumPy would ask the system
+    for new ones, and clearing those costs as much as a moving mean.
+    """
+    return np.ndarray(shape, np.float64, pa.allocate_buffer(8 * math.prod(shape)))
 
 
 def boolean_series(flags: Flags) -> pl.Series:
@@ -22,9 +33,8 @@ def float_arrays(series: pl.Series) -> tuple[Floats, Flags | None]:
     (mask, values), skip = array.buffers(), array.offset % 8
     mask = np.frombuffer(mask, np.uint8)[array.offset // 8 :]
     valid = np.unpackbits(mask, count=skip + len(array), bitorder="little")[skip:]
-    return np.frombuffer(values, np.float64, len(array), 8 * array.offset), valid.view(
-        np.bool_
-    )
+    numbers = np.frombuffer(values, np.float64, len(array), 8 * array.offset)
+    return numbers, valid.view(np.bool_)
 
 
 def float_series(values: Floats, nulls: Flags) -> pl.Series:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
 from tidyverbs.core.kernels.permute import gather, scatter
 from tidyverbs.core.ordering import BLOCK, Order
-from tidyverbs.timeseries.engine.arrow_buffers import float_arrays, float_series
+from tidyverbs.timeseries.engine.arrow_buffers import float_arrays, float_series, pooled
 from tidyverbs.timeseries.engine.windows import RowWindow, Window
 
 MAX_PRODUCTS = 1 << 28
@@ -67,7 +67,8 @@ def cut(order: Order, windows: Sequence[Window], arrays: int = 1) -> Iterator[Ch
 
     Work that needs several `arrays` of a chunk's length gets shorter chunks.
     """
-    count, start, block = int(order.starts[-1]), 0, max(BLOCK // arrays, BLOCK // 32, 1)
+    block = BLOCK if order.rows is not None or len(order.starts) > 2 else 2 * BLOCK
+    count, start, block = int(order.starts[-1]), 0, max(block // arrays, BLOCK // 32, 1)
     for window in windows:
         if isinstance(window, RowWindow) and window.weights is not None:
             block = min(block, MAX_PRODUCTS // len(window.weights))
@@ -106,7 +107,7 @@ class Reader:
             rows = self._series.slice(chunk.low, int(part.starts[-1]))
             values, valid = float_arrays(rows)
         else:
-            values = np.empty(len(part.rows))
+            values = pooled(len(part.rows))
             gather(self._values, part.rows, part.mean_length, values)
             valid = None if self._valid is None else self._valid.take(part.rows)
         return Values(readonly(values), None if valid is None else readonly(valid))
@@ -116,35 +117,33 @@ class Writer:
     """A new column, of which threads write chunks."""
 
     def __init__(self, count: int) -> None:
-        self._values = np.empty(count)
-        self._nulls = np.zeros(count, np.bool_)
-        self._reaches = [0]  # most columns have nulls only at the start
+        self._values = pooled(count)
+        self._nulls: dict[int, tuple[slice | Ints, Flags | bool]] = {}
+        """For each chunk that has nulls: some rows, and which of those are null."""
 
     def buffer(self, chunk: Chunk) -> Floats:
         """Give the array for a chunk's results: the column itself, if in order."""
         if chunk.part.rows is None:
             return self._values[chunk.start : chunk.stop]
-        return np.empty(chunk.size)
+        return pooled(chunk.size)
 
     def write(self, chunk: Chunk, buffer: Floats, missing: Flags | None) -> None:
-        """Take the `buffer`, now filled. Its `missing` results become nulls."""
+        """Take the `buffer`, now filled, in place of any earlier one for this chunk."""
         rows = None if chunk.part.rows is None else chunk.part.rows[chunk.own]
         if rows is not None:
             scatter(buffer, rows, chunk.part.mean_length, self._values)
         if missing is None or not missing.any():
-            return
-        if rows is None:
-            self._nulls[chunk.start : chunk.stop] = missing
+            self._nulls.pop(chunk.start, None)
+        elif rows is None:
+            self._nulls[chunk.start] = slice(chunk.start, chunk.stop), missing
         else:
-            self._nulls[rows[missing]] = True
-        self._reaches.append(chunk.stop if rows is None else len(self._values))
-
-    def erase(self, chunk: Chunk) -> None:
-        """Forget a chunk's nulls, so that it can be written again."""
-        rows = chunk.part.rows
-        own = slice(chunk.start, chunk.stop) if rows is None else rows[chunk.own]
-        self._nulls[own] = False
+            self._nulls[chunk.start] = rows[missing], True
 
     def series(self) -> pl.Series:
-        """Give the finished column."""
-        return float_series(self._values, self._nulls[: max(self._reaches)])
+        """Give the finished column. Most have nulls only at the start."""
+        parts, count = self._nulls.values(), len(self._values)
+        ends = [rows.stop if isinstance(rows, slice) else count for rows, _ in parts]
+        nulls = np.zeros(max(ends, default=0), np.bool_)
+        for rows, flags in parts:
+            nulls[rows] = flags
+        return float_series(self._values, nulls)

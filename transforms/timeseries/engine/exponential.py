@@ -66,7 +66,6 @@ def exponential_averages(
     for (chunk, number), (guessed, after) in zip(tasks, guesses, strict=True):
         known = states[series_in(chunk), number]
         if chunk.low < chunk.start and known[0].tobytes() != guessed.tobytes():
-            passes[number].writer.erase(chunk)
             passes[number].run(chunk, after := known.copy(), warm_up=False)
         known[:] = after
     return [one.writer.series() for one in passes]

@@ -14,6 +14,7 @@ from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, aligned_zeros, readonly
 from tidyverbs.core.ordering import Order
 from tidyverbs.core.threads import in_parallel
+from tidyverbs.timeseries.engine.arrow_buffers import pooled
 from tidyverbs.timeseries.engine.chunks import Chunk, Reader, Values, Writer, cut
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow
 from tidyverbs.timeseries.kernels.bounds import count_before, partial_row_bounds
@@ -44,7 +45,8 @@ class Slider:
             self.missing = self.counts() < window.min_samples
         else:
             self.missing = np.zeros(chunk.size, np.bool_)
-            places, lefts, rights = np.empty((3, chunk.size), np.int64)
+            most = chunk.size if window.min_samples < window.size else 0
+            places, lefts, rights = (np.empty(most, np.int64) for _ in range(3))
             found = partial_row_bounds(
                 chunk.part.starts,
                 (chunk.own.start, chunk.own.stop),
@@ -98,7 +100,7 @@ class Slider:
         self, fold: Fold, x: Floats, y: Floats | None = None, out: Floats | None = None
     ) -> Floats:
         """Give a statistic of each window. Where one is missing, that is arbitrary."""
-        out = np.empty(self.chunk.size) if out is None else out
+        out = pooled(self.chunk.size) if out is None else out
         if y is None:
             without_overflow(lambda x, out: self._slide(fold, x, x, out), x, out)
         else:
@@ -132,7 +134,7 @@ class Slider:
             return True
         out[: first - own.start] = out[stop - own.start :] = 0
         results = out[first - own.start : stop - own.start]
-        longest = min(window.size, len(results) // LANES + LANES)
+        longest = min(window.size, len(results))
         tails = aligned_zeros(longest, fold.width, LANES)
         held = slice(first - window.back, None)
         operands = Operands(x[held], y[held], x[first:stop], results, tails)
@@ -209,4 +211,7 @@ def slide(
     chunks = cut(order, windows, analyses[0].arrays)
     tasks = [(chunk, number) for chunk in chunks for number in range(len(analyses))]
     in_parallel(work, tasks, title=title)
-    return [writer.series() for stats in writers for row in stats for writer in row]
+    flat = [writer for stats in writers for row in stats for writer in row]
+    if order.rows is None or len(tasks) == 1:
+        return [writer.series() for writer in flat]
+    return in_parallel(Writer.series, flat)  # their nulls are scattered

@@ -21,6 +21,7 @@ from tidyverbs.core.kernels.intrinsics import static_dispatch
 from tidyverbs.core.kernels.jit import inlined
 
 LANES = 4
+_PAGE = 512
 _load, _as_vectors = simd.strided_loader(LANES), simd.viewer(LANES)
 
 Number: TypeAlias = Any
@@ -56,12 +57,19 @@ class Bounds(NamedTuple):
 
 
 @inlined
+def _stride(count: int) -> int:
+    """Space the lanes so that they do not compete for one set of the cache."""
+    step = count // LANES
+    return step - (step - 136) % _PAGE if step > 16 * _PAGE else step
+
+
+@inlined
 def _van_herk(
     term: Step, merge: Step, finish: Step, empty: State, data: Operands, full: Full
 ) -> bool:
     """Fold a stretch of the windows in each lane of a vector, `size` to a pivot."""
     x, y, size, tails = data.x, data.y, full.size, _as_vectors(data.tails)
-    step = len(data.out) // LANES
+    step = _stride(len(data.out))
     length = len(data.out) - (LANES - 1) * step
     probe = 0.0
     for first in range(0, length, size):
