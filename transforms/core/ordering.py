@@ -12,7 +12,7 @@ import polars as pl
 
 from tidyverbs.core.arrays import floats
 from tidyverbs.core.groups import Groups, group_ids, rows_by_group
-from tidyverbs.core.kernels.arrays import Flags, Ints, readonly
+from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
 from tidyverbs.core.kernels.permute import gather
 from tidyverbs.core.threads import in_blocks, in_parallel
 
@@ -65,7 +65,12 @@ class Order(NamedTuple):
     def after_previous(self, relation: np.ufunc) -> Flags:
         """Flag the places whose time has this relation to the one before it."""
         flags = np.empty(len(self.times) + 1, np.bool_)
-        relation(self.times[1:], self.times[:-1], out=flags[1:-1])
+        later, earlier, out = self.times[1:], self.times[:-1], flags[1:-1]
+        in_blocks(
+            lambda a, b: relation(later[a:b], earlier[a:b], out=out[a:b]),
+            len(later),
+            4 * BLOCK,
+        )
         flags[self.starts if len(self.times) else 0] = False
         return flags[:-1]
 
@@ -127,9 +132,12 @@ def _integers(key: pl.Series) -> Ints:
     if key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
         narrow = key.to_physical().cast(pl.Int64, strict=False)
         key = key.rank("dense") if narrow.has_nulls() else narrow
-    if key.dtype == pl.Date:  # NumPy widens it in half of Polars' time
-        return key.cast(pl.Int32).to_numpy().astype(np.int64)
-    return key.cast(pl.Int64).to_numpy()
+    values = key.to_physical()
+    if values.dtype == pl.Int64 or not values.dtype.is_integer():
+        return values.cast(pl.Int64).to_numpy()
+    short, wide = values.to_numpy(), np.empty(len(values), np.int64)
+    in_blocks(lambda a, b: np.copyto(wide[a:b], short[a:b]), len(wide), 4 * BLOCK)
+    return wide
 
 
 def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
@@ -137,7 +145,7 @@ def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
     starts, rows = np.array([0, count] if count else [0], np.int64), None
     if keys and count:
         groups = group_ids(keys)
-        if (groups.ids[1:] >= groups.ids[:-1]).all():
+        if _ascends(groups.ids[:BLOCK]) and _ascends(groups.ids):
             starts = np.append(groups.firsts, count)
         else:
             rows, starts = rows_by_group(groups)
@@ -151,6 +159,10 @@ def arrange(count: int, keys: list[pl.Series], times: Ints | None) -> Order:
     rows, times = np.empty(count, np.int64), np.empty(count, np.int64)
     _sort(order, rows, times)
     return Order(starts, readonly(rows), readonly(times))
+
+
+def _ascends(ids: Codes) -> bool:
+    return bool((ids[1:] >= ids[:-1]).all())
 
 
 def _take(values: Ints, rows: Ints, run: int = 0) -> Ints:

@@ -15,10 +15,10 @@ from tidyverbs.timeseries.engine.chunks import Values, all_valid
 from tidyverbs.timeseries.engine.slider import Slider
 from tidyverbs.timeseries.kernels import folds
 from tidyverbs.timeseries.kernels.givens import r_factors
+from tidyverbs.timeseries.kernels.sliding import Bounds
 from tidyverbs.timeseries.kernels.sweep import (
     WIDTH,
     Moments,
-    explained_shares,
     sweep,
     take_control,
     take_target,
@@ -66,40 +66,63 @@ class Regression:
         arrays, size, k = [x for x, _ in columns], slider.chunk.size, len(self.controls)
         moments = _moments(slider, arrays)
         tiled = Moments(*(a.reshape(*a.shape[:-1], -1, WIDTH) for a in moments))
-        bits = np.empty((2, len(tiled.counts)), np.uint16)
-        sweep(tiled, np.array(self.epsilons), self.intercept, *bits)
-        flags = np.unpackbits(
-            bits.view(np.uint8), axis=1, count=size, bitorder="little"
-        )
-        constant, doubtful = flags.view(np.bool_)
-        missing = slider.fewer_than(k + self.intercept) | constant
+        bits = np.empty((3, tiled.means.shape[1]), np.uint16)
+        work = np.empty((2, k + 1, WIDTH))
+        sweep(tiled, np.array(self.epsilons), self.intercept, work, bits)
+        flags = np.unpackbits(bits.view(np.uint8), 1, size, "little").view(np.bool_)
+        undetermined, constant_target, doubtful = flags
+        missing = slider.fewer_than(k + self.intercept) | undetermined
         if len(places := np.flatnonzero(doubtful & ~missing)):
-            factors = _r_factors(slider, arrays, places, self.intercept)
-            missing[places] = _solve_again(factors, places, moments)
+            missing[places] = self._solve_again(slider, arrays, places, moments)
 
         *betas, r_squared, resid = outs[self.intercept :]
         solution, means = moments.gram[:, k], moments.means
         if not self.intercept:
             means[:] = 0
-        explained_shares(solution[k], moments.spreads[k], r_squared, constant)
         intercepts = outs[0] if self.intercept else np.empty(size)
         owns = [x[slider.chunk.own] for x in arrays]
-        take_target(owns[k], means[k], intercepts, resid)
+        take_target(solution[k], owns[k], means[k], (r_squared, intercepts, resid))
         for j, beta in enumerate(betas):
             take_control(solution[j], owns[j], means[j], (beta, intercepts, resid))
 
         valid = slider.valid
         no_resid = missing if valid is None else missing | ~valid[slider.chunk.own]
-        return [*[missing] * (self.width - 2), missing | constant, no_resid]
+        return [*[missing] * (self.width - 2), missing | constant_target, no_resid]
+
+    def _solve_again(
+        self, slider: Slider, arrays: list[Floats], places: Ints, moments: Moments
+    ) -> Flags:
+        """Solve some windows from their R factors, and flag those that are singular.
+
+        A control is undetermined if the others leave no more of it than its rounding.
+        """
+        bounds, k = slider.bounds_at(places), len(self.controls)
+        r = _r_factors(slider, arrays, bounds, self.intercept).transpose(1, 2, 0)
+        inverse = np.zeros((k, k, len(places)))
+        for j in reversed(range(k)):  # back substitution
+            inverse[j, j] = 1
+            inverse[j] -= np.einsum("iw,ilw->lw", r[j, j + 1 : k], inverse[j + 1 :])
+            inverse[j] /= r[j, j]
+        spreads = np.einsum("ijw,ijw->jw", r, r)
+        moments.gram[:k, k, places] = np.einsum("jlw,lw->jw", inverse, r[:k, k])
+        moments.gram[k, k, places] = 1 - r[k, k] ** 2 / spreads[k]
+
+        counts = (bounds.rights - bounds.lefts) * self.intercept
+        squares = spreads[:k] + counts * moments.means[:k, places] ** 2
+        noise = (
+            squares * np.square(self.epsilons)[:, None] + spreads[:k] / MAX_INFLATION
+        )
+        left = 1 / np.einsum("jlw,jlw->jw", inverse, inverse)
+        return np.asarray(~(left > noise).all(axis=0))
 
 
 def _moments(slider: Slider, arrays: list[Floats]) -> Moments:
     """Fold each column's mean and each pair's cross product, in whole vectors."""
     size, count = slider.chunk.size, len(arrays)
-    shapes = [(), (count,), (count, count), (count,), (count - 1,)]
     length = WIDTH * (-(-size // WIDTH) | 1)  # a power of two would thrash the cache
-    moments = Moments(*(pooled(*shape, length) for shape in shapes))
-    moments.counts[:size] = slider.counts()
+    counts = slider.counts()
+    counts = np.resize(counts, WIDTH if np.isscalar(counts) else length).astype(float)
+    moments = Moments(counts, pooled(count, length), pooled(count, count, length))
     for i, x in enumerate(arrays):
         slider.fold(folds.CENTRE, x, out=moments.means[i, :size])
         for j in range(i, count):
@@ -108,31 +131,13 @@ def _moments(slider: Slider, arrays: list[Floats]) -> Moments:
 
 
 def _r_factors(
-    slider: Slider, arrays: list[Floats], places: Ints, intercept: bool
+    slider: Slider, arrays: list[Floats], bounds: Bounds, intercept: bool
 ) -> Floats:
     """Factor these windows of the columns, centred if there is an intercept."""
     ones = [np.ones(len(arrays[0]))] * intercept
     rows = readonly(slider.present(np.column_stack([*ones, *arrays])))
-    bounds, square = slider.bounds_at(places), (rows.shape[1],) * 2
+    square = (rows.shape[1],) * 2
     work = np.empty((int((bounds.rights - bounds.lefts).max()) + 2, *square))
-    factors = np.empty((len(places), *square))
+    factors = np.empty((len(bounds.lefts), *square))
     r_factors(rows, intercept, bounds, work, factors)
     return factors[:, intercept:, intercept:]
-
-
-def _solve_again(factors: Floats, places: Ints, moments: Moments) -> Flags:
-    """Solve some windows by back substitution, and flag those that are singular.
-
-    A control is undetermined if the others leave no more of it than its rounding.
-    """
-    r, k = factors.transpose(1, 2, 0), factors.shape[1] - 1
-    inverse = np.zeros((k, k, len(factors)))
-    for j in reversed(range(k)):
-        inverse[j, j] = 1
-        inverse[j] -= np.einsum("iw,ilw->lw", r[j, j + 1 : k], inverse[j + 1 :])
-        inverse[j] /= r[j, j]
-    moments.gram[:k, k, places] = np.einsum("jlw,lw->jw", inverse, r[:k, k])
-    moments.gram[k, k, places] = r[k, k] ** 2
-    left = 1 / (inverse**2).sum(axis=1)
-    noise = moments.floors[:, places] + moments.spreads[:k, places] / MAX_INFLATION
-    return np.asarray(~(left > noise).all(axis=0))

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels import simd
-from tidyverbs.core.kernels.arrays import Flags, Floats
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.jit import no_alloc_kernel, single_use
 
 WIDTH = 16
 MAX_SWEPT_INFLATION = 1e6
 """The variance inflation factor up to which the normal equations keep nine digits."""
 
+_TINY = 5e-324
 _as_vectors = simd.viewer(WIDTH)
 
 
@@ -23,16 +24,13 @@ class Moments(NamedTuple):
     """Arrays whose last axis is the windows', or for `sweep` the last two."""
 
     counts: Floats
+    """The rows in each window, or one vector that serves for all."""
     means: Floats
     gram: Floats
     """The upper triangle of the centred cross products.
 
-    Once it is swept, its last column has the slopes and the residual sum of squares.
+    Once it is swept, its last column has the slopes and then R².
     """
-    spreads: Floats
-    """Gets each column's sum of squares, centred if there is an intercept."""
-    floors: Floats
-    """Gets the sum of squares that the rounding of each control's values can make."""
 
 
 @no_alloc_kernel
@@ -40,36 +38,38 @@ def sweep(
     moments: Moments,
     epsilons: Floats,
     intercept: bool,
-    constant: NDArray[np.uint16],
-    doubtful: NDArray[np.uint16],
+    work: Floats,
+    bits: NDArray[np.uint16],
 ) -> None:
-    """Solve each window, and set a bit where a control is constant or digits are lost.
+    """Solve each window. `epsilons` has the last bit of each control's type.
 
-    `epsilons` has the last bit of each control's type, as a share of a value.
+    The rows of `bits` flag a constant control, a constant target, and a fit that may
+    have lost its digits. `work` has two vectors for each column.
     """
     counts, means = _as_vectors(moments.counts), _as_vectors(moments.means)
-    spreads, floors = _as_vectors(moments.spreads), _as_vectors(moments.floors)
     grams, k = _as_vectors(moments.gram), len(epsilons)
-    for t in range(len(counts)):
-        gram = grams[:, :, t]
+    spreads, floors = _as_vectors(work[0]), _as_vectors(work[1])
+    for t in range(bits.shape[1]):
+        gram, count = grams[:, :, t], counts[min(t, len(counts) - 1)]
         for i in range(k + 1):
-            total = counts[t] * means[i, t]
-            if i < k:
-                squares = gram[i, i] + total * means[i, t]
-                floors[i, t] = squares * (epsilons[i] * epsilons[i])
+            total = count * means[i, t]
+            if i < k:  # the sum of squares that the control's rounding can make
+                floors[i] = (gram[i, i] + total * means[i, t]) * epsilons[i] ** 2
             for j in range(k + 1 if intercept else i, k + 1):
                 gram[i, j] += total * means[j, t]
-            spreads[i, t] = gram[i, i]
+            spreads[i] = gram[i, i]
         _sweep_controls(gram, k)
+        gram[k, k] = min(1.0, max(0.0, 1.0 - gram[k, k] / spreads[k]))
 
         finite = varies = sound = (1 << WIDTH) - 1
         for j in range(k):
-            precision, spread, floor = 0.0 - gram[j, j], spreads[j, t], floors[j, t]
-            finite &= spread < np.inf
-            varies &= floor < spread
-            sound &= (precision * spread < MAX_SWEPT_INFLATION) & (0.0 < precision)  # noqa: SIM300
-            sound &= precision * floor < 1.0
-        constant[t], doubtful[t] = finite & ~varies, finite & varies & ~sound
+            precision = 0.0 - gram[j, j]
+            finite &= spreads[j] < np.inf
+            varies &= floors[j] < spreads[j]
+            sound &= precision * spreads[j] < MAX_SWEPT_INFLATION
+            sound &= (gram[j, j] < 0.0) & (precision * floors[j] < 1.0)
+        bits[0, t], bits[1, t] = finite & ~varies, spreads[k] < _TINY
+        bits[2, t] = finite & varies & ~sound
 
 
 @single_use
@@ -89,22 +89,13 @@ def _sweep_controls(gram: simd.VectorArray, k: int) -> None:
 
 
 @no_alloc_kernel
-def explained_shares(
-    residual_squares: Floats, totals: Floats, shares: Floats, constant: Flags
-) -> None:
-    """Write each R², and flag a constant target, which has none."""
-    for i in range(len(shares)):
-        left = residual_squares[i] / totals[i]
-        shares[i] = 1.0 if left < 0 else 0.0 if left > 1 else 1 - left
-        constant[i] = totals[i] == 0
-
-
-@no_alloc_kernel
 def take_target(
-    own: Floats, means: Floats, intercepts: Floats, residuals: Floats
+    shares: Floats, own: Floats, means: Floats, outs: tuple[Floats, Floats, Floats]
 ) -> None:
-    """Start the intercepts and residuals as those of a fit with no control."""
-    for i in range(len(residuals)):
+    """Write R², and start the intercepts and residuals as if with no control."""
+    r_squared, intercepts, residuals = outs
+    for i in range(len(r_squared)):
+        r_squared[i] = shares[i]
         intercepts[i], residuals[i] = means[i], own[i] - means[i]
 
 
