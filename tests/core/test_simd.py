@@ -72,16 +72,16 @@ def test_destinations_invert_a_stable_sort():
     assert np.diff(starts).tolist() == np.bincount(ids, minlength=6).tolist()
 
 
-def test_strided_moves_and_extremes_that_keep_nan():
+def test_strided_moves_and_a_minimum_that_keeps_nan():
     load_strided = simd.strided_loader(4)
 
     @numba.njit
     def work(x, out):
         a, b = load_strided(x, 0, 2), load_strided(x, 1, 2)
         simd.store_strided(out, 0, 2, simd.min_or_nan(a, b))
-        simd.store_strided(out, 1, 2, simd.max_or_nan(a, b))
-        return simd.sqrt(simd.max_or_nan(x[0], x[1]))
+        simd.store_strided(out, 1, 2, simd.min_or_nan(b, a))
+        return simd.sqrt(simd.min_or_nan(x[0], x[7]))
 
     x, out = np.array([4, 1, np.nan, 2, 3, np.nan, -np.inf, 5]), np.empty(8)
     assert work(x, out) == 2
-    np.testing.assert_array_equal(out, [1, 4, *[np.nan] * 4, -np.inf, 5])
+    np.testing.assert_array_equal(out, np.repeat([1, np.nan, np.nan, -np.inf], 2))

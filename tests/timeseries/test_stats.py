@@ -74,6 +74,11 @@ def test_a_constant_window_has_no_deviation_and_no_zscore(window):
     assert moving("zscore", values, window=window)[4:] == [None] * 18
 
 
+def test_a_constant_window_has_no_zscore_beside_a_huge_value_or_before_a_jump():
+    assert moving("zscore", [1e300, 5, 5], window=2)[2] is None
+    assert moving("zscore", [5, 5, 9], window=2, closed="left")[2] is None
+
+
 def test_one_value_has_no_deviation():
     assert moving("std", [1, None, 3, 3], window=2, min_samples=1) == [None] * 3 + [0]
     assert moving("std", [1, 2], window=1) == [None, None]

@@ -168,18 +168,11 @@ def sqrt(builder: Any, value: Any) -> Any:
     return call_llvm(builder, name, kind, value)
 
 
-def _keeping_nan(choose: Emit) -> Emit:
-    @instruction(lambda a, _: a, types.Type, types.Type)
-    def extreme(builder: Any, a: Any, b: Any) -> Any:
-        is_nan = builder.fcmp_unordered("!=", a, a)
-        return builder.select(is_nan, a, choose(builder, a, b))
-
-    return extreme
-
-
-min_or_nan = _keeping_nan(vectors.minimum)
-"""As `min` of two floats or two vectors, but NaN where either is."""
-max_or_nan = _keeping_nan(vectors.maximum)
+@instruction(lambda a, _: a, types.Type, types.Type)
+def min_or_nan(builder: Any, a: Any, b: Any) -> Any:
+    """Take the lesser of two floats or two vectors, or NaN where either is."""
+    is_nan = builder.fcmp_unordered("!=", a, a)
+    return builder.select(is_nan, a, vectors.minimum(builder, a, b))
 
 
 def _reduction(combine: Emit) -> Emit:

@@ -67,7 +67,8 @@ def cut(order: Order, windows: Sequence[Window], arrays: int = 1) -> Iterator[Ch
 
     Work that needs several `arrays` of a chunk's length gets shorter chunks.
     """
-    block = BLOCK if order.rows is not None or len(order.starts) > 2 else 2 * BLOCK
+    in_place = order.rows is None and len(order.starts) == 2
+    block = 2 * BLOCK if in_place else BLOCK  # little but the result is then written
     count, start, block = int(order.starts[-1]), 0, max(block // arrays, BLOCK // 32, 1)
     for window in windows:
         if isinstance(window, RowWindow) and window.weights is not None:

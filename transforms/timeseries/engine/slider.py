@@ -102,7 +102,9 @@ class Slider:
         """Give a statistic of each window. Where one is missing, that is arbitrary."""
         out = pooled(self.chunk.size) if out is None else out
         if y is None:
-            without_overflow(lambda x, out: self._slide(fold, x, x, out), x, out)
+            without_overflow(
+                lambda x, out: self._slide(fold, x, x, out), x, out, fold.degree
+            )
         else:
             self._slide(fold, x, y, out)
         return out
@@ -118,7 +120,9 @@ class Slider:
         xs = self.present(x)
         ys = xs if y is x else self.present(y)
         tails = np.empty((len(xs), fold.width))
-        finite &= fold.run(Operands(xs, ys, own, results, tails), self._bounds)
+        finite &= fold.run(
+            Operands(xs, ys, own, results, tails, fold.variant), self._bounds
+        )
         if places is not None:
             out[places] = results
         return finite
@@ -137,7 +141,9 @@ class Slider:
         longest = min(window.size, len(results))
         tails = aligned_zeros(longest, fold.width, LANES)
         held = slice(first - window.back, None)
-        operands = Operands(x[held], y[held], x[first:stop], results, tails)
+        operands = Operands(
+            x[held], y[held], x[first:stop], results, tails, fold.variant
+        )
         return fold.run(operands, Full(window.size))
 
     def _ranked(self, places: Ints) -> Ints:
@@ -145,15 +151,18 @@ class Slider:
 
 
 def without_overflow(
-    compute: Callable[[Floats, Floats], bool], values: Floats, out: Floats
+    compute: Callable[[Floats, Floats], bool],
+    values: Floats,
+    out: Floats,
+    degree: int = 1,
 ) -> None:
     """Do `compute(values, out)`, which says if all is finite, and mend any overflow.
 
-    Results scale with the values, so those are shrunk by a power of two.
+    The values are shrunk by a power of two, of which the results have this `degree`.
     """
     if not compute(values, out) and may_overflow(values):
         compute(readonly(values * _SHRINK), shrunk := np.empty_like(out))
-        np.divide(shrunk, _SHRINK, out=out, where=~np.isfinite(out))
+        np.divide(shrunk, _SHRINK**degree, out=out, where=~np.isfinite(out))
 
 
 class Analysis(Protocol):

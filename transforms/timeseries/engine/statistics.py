@@ -23,10 +23,9 @@ def _folded(
 
 
 def _zscore(slider: Slider, x: Values, out: Floats) -> Flags:
-    std = slider.fold(folds.STD, x.array)
-    slider.fold(folds.DEVIATION, x.array, out=out)
-    out /= std
-    missing: Flags = slider.fewer_than(2) | (std == 0)
+    missing = _folded(folds.ZSCORE, 2, slider, x, out)
+    if not (np.isfinite(out) | missing).all():  # a NaN in a window, or a constant one
+        missing = missing | (slider.fold(folds.STD, x.array) == 0)
     return missing if x.valid is None else missing | ~x.valid[slider.chunk.own]
 
 

@@ -2,9 +2,11 @@
 
 A statistic is three functions and the state of no rows:
 
-- `term(x, y, x0, y0)` is the state of one row, given its values and the pivot's.
+- `term(x, y, x0, y0, v)` is the state of one row, given its values and the pivot's.
 - `merge(a, b)` is the state of two sets of rows together.
-- `finish(state, count, x0, own)` is the result for a row whose value is `own`.
+- `finish(state, count, x0, own, v)` is the result for a row whose value is `own`.
+
+`v` picks one of two variants, so that sister statistics compile only once.
 
 Moments are sums of values less the pivot's. The pivot is in the window, so a sum of
 squares is at most `2 * count` times the centred one and little cancels, however far
@@ -38,25 +40,33 @@ class Fold(NamedTuple):
 
     run: Callable[[Operands, Windows], bool]
     width: int
+    variant: float = 1.0
+    degree: int = 1
+    """The power of the values' scale that the result has."""
 
 
 @inlined
-def _value(x: Number, y: Number, x0: Number, y0: Number) -> State:
+def _value(x: Number, y: Number, x0: Number, y0: Number, v: float) -> State:
     return (x,)
 
 
 @inlined
-def _shifted(x: Number, y: Number, x0: Number, y0: Number) -> State:
+def _signed(x: Number, y: Number, x0: Number, y0: Number, v: float) -> State:
+    return (x * v,)
+
+
+@inlined
+def _shifted(x: Number, y: Number, x0: Number, y0: Number, v: float) -> State:
     return (x - x0,)
 
 
 @inlined
-def _squares(x: Number, y: Number, x0: Number, y0: Number) -> State:
+def _squares(x: Number, y: Number, x0: Number, y0: Number, v: float) -> State:
     return x - x0, (x - x0) * (x - x0)
 
 
 @inlined
-def _products(x: Number, y: Number, x0: Number, y0: Number) -> State:
+def _products(x: Number, y: Number, x0: Number, y0: Number, v: float) -> State:
     return x - x0, y - y0, (x - x0) * (y - y0)
 
 
@@ -81,38 +91,32 @@ def _least(a: State, b: State) -> State:
 
 
 @inlined
-def _greatest(a: State, b: State) -> State:
-    return (simd.max_or_nan(a[0], b[0]),)
+def _unsigned(state: State, count: float, x0: Number, own: Number, v: float) -> Number:
+    return state[0] * v
 
 
 @inlined
-def _total(state: State, count: float, x0: Number, own: Number) -> Number:
-    return state[0]
+def _total(state: State, count: float, x0: Number, own: Number, v: float) -> Number:
+    return state[0] if v > 0 else state[0] / count
 
 
 @inlined
-def _mean(state: State, count: float, x0: Number, own: Number) -> Number:
-    return state[0] / count
-
-
-@inlined
-def _centre(state: State, count: float, x0: Number, own: Number) -> Number:
+def _centre(state: State, count: float, x0: Number, own: Number, v: float) -> Number:
     return x0 + state[0] * (1 / count)
 
 
 @inlined
-def _deviation(state: State, count: float, x0: Number, own: Number) -> Number:
-    return (own - x0) - state[0] * (1 / count)
-
-
-@inlined
-def _std(state: State, count: float, x0: Number, own: Number) -> Number:
+def _spread(state: State, count: float, x0: Number, own: Number, v: float) -> Number:
     centred = state[1] * count - state[0] * state[0]
-    return simd.sqrt(centred * (1 / (count * max(count - 1, 1.0))))
+    std = simd.sqrt(centred * (1 / (count * max(count - 1, 1.0))))
+    if v > 0:
+        return std
+    # The last term is NaN where the squares overflowed, which would otherwise give 0.
+    return ((own - x0) - state[0] * (1 / count)) / std + std * 0.0
 
 
 @inlined
-def _comoment(state: State, count: float, x0: Number, own: Number) -> Number:
+def _comoment(state: State, count: float, x0: Number, own: Number, v: float) -> Number:
     return state[2] - state[0] * state[1] * (1 / count)
 
 
@@ -122,18 +126,8 @@ def _sums(data: Operands, on: Windows) -> bool:
 
 
 @no_alloc_kernel
-def _means(data: Operands, on: Windows) -> bool:
-    return method_for(on)(_value, _add, _mean, (0.0,), data, on)
-
-
-@no_alloc_kernel
-def _minima(data: Operands, on: Windows) -> bool:
-    return method_for(on)(_value, _least, _total, (np.inf,), data, on)
-
-
-@no_alloc_kernel
-def _maxima(data: Operands, on: Windows) -> bool:
-    return method_for(on)(_value, _greatest, _total, (-np.inf,), data, on)
+def _extremes(data: Operands, on: Windows) -> bool:
+    return method_for(on)(_signed, _least, _unsigned, (np.inf,), data, on)
 
 
 @no_alloc_kernel
@@ -142,13 +136,8 @@ def _centres(data: Operands, on: Windows) -> bool:
 
 
 @no_alloc_kernel
-def _deviations(data: Operands, on: Windows) -> bool:
-    return method_for(on)(_shifted, _add, _deviation, (0.0,), data, on)
-
-
-@no_alloc_kernel
-def _stds(data: Operands, on: Windows) -> bool:
-    return method_for(on)(_squares, _add_pairs, _std, (0.0, 0.0), data, on)
+def _spreads(data: Operands, on: Windows) -> bool:
+    return method_for(on)(_squares, _add_pairs, _spread, (0.0, 0.0), data, on)
 
 
 @no_alloc_kernel
@@ -156,15 +145,15 @@ def _comoments(data: Operands, on: Windows) -> bool:
     return method_for(on)(_products, _add_triples, _comoment, (0.0, 0.0, 0.0), data, on)
 
 
-SUM, MEAN = Fold(_sums, 1), Fold(_means, 1)
-MIN, MAX = Fold(_minima, 1), Fold(_maxima, 1)
-STD = Fold(_stds, 2)
+SUM, MEAN = Fold(_sums, 1), Fold(_sums, 1, variant=-1.0)
+MIN, MAX = Fold(_extremes, 1), Fold(_extremes, 1, variant=-1.0)
+STD = Fold(_spreads, 2)
 """The standard deviation of `x`, which divides by `count - 1`."""
+ZSCORE = Fold(_spreads, 2, variant=-1.0, degree=0)
+"""The row's own value less the mean of `x`, over the standard deviation."""
 CENTRE = Fold(_centres, 1)
 """The mean of `x`, right to its last bit where the values lie close together."""
-DEVIATION = Fold(_deviations, 1)
-"""The row's own value less the mean of `x`, without the rounding of that mean."""
-COMOMENT = Fold(_comoments, 3)
+COMOMENT = Fold(_comoments, 3, degree=2)
 """The sum of the products of `x` and `y`, each less its mean."""
 
 

@@ -41,6 +41,7 @@ class Operands(NamedTuple):
     out: Floats
     tails: Floats
     """Working space: a state for each row of the longest window."""
+    variant: float
 
 
 class Full(NamedTuple):
@@ -71,21 +72,21 @@ def _van_herk(
     x, y, size, tails = data.x, data.y, full.size, _as_vectors(data.tails)
     step = _stride(len(data.out))
     length = len(data.out) - (LANES - 1) * step
-    probe = 0.0
+    v, probe = data.variant, 0.0
     for first in range(0, length, size):
         pivot, count = first + size - 1, min(size, length - first)
         x0, y0 = _load(x, pivot, step), _load(y, pivot, step)
-        head = tail = term(x0, y0, x0, y0)
+        head = tail = term(x0, y0, x0, y0, v)
         _save(tails, count - 1, empty)
         for k in range(size - 2, -1, -1):
-            new = term(_load(x, first + k, step), _load(y, first + k, step), x0, y0)
+            new = term(_load(x, first + k, step), _load(y, first + k, step), x0, y0, v)
             tail = new if k == size - 2 else merge(tail, new)
             _save(tails, min(k, count - 1), tail)
         for k in range(count):
-            new = term(_load(x, pivot + k, step), _load(y, pivot + k, step), x0, y0)
+            new = term(_load(x, pivot + k, step), _load(y, pivot + k, step), x0, y0, v)
             head = new if k == 0 else merge(head, new)
             own = _load(data.own, first + k, step)
-            result = finish(merge(tails[np.uint64(k)], head), float(size), x0, own)
+            result = finish(merge(tails[np.uint64(k)], head), float(size), x0, own, v)
             simd.store_strided(data.out, first + k, step, result)
             probe += result * 0.0
     return bool(simd.reduce_sum(probe) == 0)
@@ -96,7 +97,7 @@ def _two_stacks(
     term: Step, merge: Step, finish: Step, empty: State, data: Operands, bounds: Bounds
 ) -> bool:
     """Take a window's last row as the pivot, and keep it while windows hold it."""
-    x, y, tails = data.x, data.y, data.tails
+    x, y, v, tails = data.x, data.y, data.variant, data.tails
     low = pivot = high = -1  # tails are known from `low` on, and the head up to `high`
     head = tail = empty
     x0 = y0 = probe = 0.0
@@ -112,13 +113,13 @@ def _two_stacks(
             _save(tails, pivot - low, tail)
         while low > left:
             low -= 1
-            tail = merge(tail, term(x[np.uint64(low)], y[np.uint64(low)], x0, y0))
+            tail = merge(tail, term(x[np.uint64(low)], y[np.uint64(low)], x0, y0, v))
             _save(tails, pivot - low, tail)
         while high < right:
-            head = merge(head, term(x[np.uint64(high)], y[np.uint64(high)], x0, y0))
+            head = merge(head, term(x[np.uint64(high)], y[np.uint64(high)], x0, y0, v))
             high += 1
         whole = merge(tails[np.uint64(pivot - left)], head)
-        data.out[place] = finish(whole, float(right - left), x0, data.own[place])
+        data.out[place] = finish(whole, float(right - left), x0, data.own[place], v)
         probe += data.out[place] * 0.0
     return probe == 0
 
