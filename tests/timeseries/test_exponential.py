@@ -85,11 +85,16 @@ def test_ties_and_weights_follow_the_definition(frame, closed, weighted):
 
 @pytest.mark.parametrize("half_life", [0.5, "2i"])
 @pytest.mark.parametrize("by", [None, "key"])
-def test_chunks_give_the_bits_of_one_pass(half_life, by, monkeypatch):
+def test_chunks_and_batches_give_the_bits_of_one_pass(half_life, by, monkeypatch):
     """A spike and a run of nulls outlast a halo, so that some chunks start wrong."""
     x = pl.Series(rng.random(6_000)).scatter(900, 1e300)
     x.scatter(range(3_000, 4_500), None)
     frame = pl.DataFrame({"x": x, "key": np.arange(6_000) % 2}).with_row_index("time")
     whole = ema(frame, half_life, by=by, order_by="time")
+    stream = tv.MovingAverageStream(
+        "x", half_life=half_life, by=by, order_by="time", name="y"
+    )
+    batches = [*map(stream.update, frame.iter_slices(1_100)), stream.flush()]
+    assert pl.concat(batches).sort("time")["y"].equals(whole)
     monkeypatch.setattr(chunks, "BLOCK", 256)
     assert ema(frame, half_life, by=by, order_by="time").equals(whole)

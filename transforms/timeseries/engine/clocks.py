@@ -24,13 +24,15 @@ def tick(dtype: pl.DataType) -> int:
 def plus(times: Ints, ticks: Ticks) -> Ints:
     """Add, stopping at the latest time that fits."""
     bits = times.view(np.uint64)
-    return readonly((bits + np.minimum(bits ^ ~_SIGN_BIT, ticks)).view(np.int64))
+    later: Ints = (bits + np.minimum(bits ^ ~_SIGN_BIT, ticks)).view(np.int64)
+    return readonly(later)
 
 
 def minus(times: Ints, ticks: Ticks) -> Ints:
     """Subtract, stopping at the earliest time that fits."""
     bits = times.view(np.uint64)
-    return readonly((bits - np.minimum(bits ^ _SIGN_BIT, ticks)).view(np.int64))
+    earlier: Ints = (bits - np.minimum(bits ^ _SIGN_BIT, ticks)).view(np.int64)
+    return readonly(earlier)
 
 
 def shifted(times: Ints, dtype: pl.DataType, months: int, days: int) -> Ints:

@@ -98,7 +98,8 @@ class _Pass:
 
         if warm_up:
             advance(0, np.empty(own.start))
-        start, out = states[0].copy(), self.writer.buffer(chunk)
+        start: Floats = states[0].copy()
+        out = self.writer.buffer(chunk)
         missing = None if advance(own.start, out) else np.isnan(out)
         if missing is not None and not life.closed_left:
             _spoil(values[own], None if weights is None else weights[own], out, missing)

@@ -120,8 +120,8 @@ def _moments(slider: Slider, arrays: list[Floats]) -> Moments:
     """Fold each column's mean and each pair's cross product, in whole vectors."""
     size, count = slider.chunk.size, len(arrays)
     length = WIDTH * (-(-size // WIDTH) | 1)  # a power of two would thrash the cache
-    counts = slider.counts()
-    counts = np.resize(counts, WIDTH if np.isscalar(counts) else length).astype(float)
+    counts = np.asarray(slider.counts(), np.float64)
+    counts = np.resize(counts, length if counts.ndim else WIDTH)
     moments = Moments(counts, pooled(count, length), pooled(count, count, length))
     for i, x in enumerate(arrays):
         slider.fold(folds.CENTRE, x, out=moments.means[i, :size])

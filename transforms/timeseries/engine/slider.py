@@ -4,18 +4,13 @@ Nulls are dealt with here, so that no fold knows of them. Full windows of rows t
 Herk's method, and the others take two stacks, over the values that are not null.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
 
 import numpy as np
-import polars as pl
 
-from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, aligned_zeros, readonly
-from tidyverbs.core.ordering import Order
-from tidyverbs.core.threads import in_parallel
 from tidyverbs.timeseries.engine.arrow_buffers import pooled
-from tidyverbs.timeseries.engine.chunks import Chunk, Reader, Values, Writer, cut
+from tidyverbs.timeseries.engine.chunks import Chunk
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow
 from tidyverbs.timeseries.kernels.bounds import count_before, partial_row_bounds
 from tidyverbs.timeseries.kernels.folds import Fold, may_overflow
@@ -42,7 +37,7 @@ class Slider:
         if isinstance(window, TimeWindow):
             edges = (edge[chunk.own] for edge in window.bounds(chunk.part))
             self._bounds = Bounds(*map(self._ranked, edges))
-            self.missing = self.counts() < window.min_samples
+            self.missing = np.less(self.counts(), window.min_samples)
         else:
             self.missing = np.zeros(chunk.size, np.bool_)
             most = chunk.size if window.min_samples < window.size else 0
@@ -163,64 +158,3 @@ def without_overflow(
     if not compute(values, out) and may_overflow(values):
         compute(readonly(values * _SHRINK), shrunk := np.empty_like(out))
         np.divide(shrunk, _SHRINK**degree, out=out, where=~np.isfinite(out))
-
-
-class Analysis(Protocol):
-    """What is worked out from some columns in each window."""
-
-    @property
-    def inputs(self) -> list[str]:
-        """The columns that it reads."""
-
-    @property
-    def width(self) -> int:
-        """The number of its results."""
-
-    @property
-    def arrays(self) -> int:
-        """About how many working arrays it keeps at a time."""
-
-    def valid(self, columns: Sequence[Values]) -> Flags | None:
-        """Flag the rows that count, unless all do."""
-
-    def run(
-        self, slider: Slider, columns: Sequence[Values], outs: Sequence[Floats]
-    ) -> list[Flags]:
-        """Write each result, and flag where each is null."""
-
-
-def slide(
-    analyses: Sequence[Analysis],
-    windows: Sequence[RowWindow | TimeWindow],
-    data: Data,
-    order: Order,
-    title: str,
-) -> list[pl.Series]:
-    """Make each analysis' results over each window. Windows vary fastest."""
-    names = dict.fromkeys(name for analysis in analyses for name in analysis.inputs)
-    readers = {name: Reader(data[name], order) for name in names}
-    count = int(order.starts[-1])
-    writers = [
-        [[Writer(count) for _ in windows] for _ in range(analysis.width)]
-        for analysis in analyses
-    ]
-
-    def work(task: tuple[Chunk, int]) -> None:
-        chunk, number = task
-        analysis = analyses[number]
-        columns = [readers[name].read(chunk) for name in analysis.inputs]
-        valid = analysis.valid(columns)
-        for window, *outputs in zip(windows, *writers[number], strict=True):
-            outs = [writer.buffer(chunk) for writer in outputs]
-            with np.errstate(all="ignore"):
-                nulls = analysis.run(Slider(window, chunk, valid), columns, outs)
-            for writer, out, missing in zip(outputs, outs, nulls, strict=True):
-                writer.write(chunk, out, missing)
-
-    chunks = cut(order, windows, analyses[0].arrays)
-    tasks = [(chunk, number) for chunk in chunks for number in range(len(analyses))]
-    in_parallel(work, tasks, title=title)
-    flat = [writer for stats in writers for row in stats for writer in row]
-    if order.rows is None or len(tasks) == 1:
-        return [writer.series() for writer in flat]
-    return in_parallel(Writer.series, flat)  # their nulls are scattered

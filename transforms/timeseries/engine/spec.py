@@ -12,6 +12,7 @@ from tidyverbs.core.dates import order_columns, order_key, require_known_years, 
 from tidyverbs.core.frames import Data, Frame, add_columns
 from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.ordering import Order, arrange, sort_keys
+from tidyverbs.timeseries.engine.analysis import Analysis, slide
 from tidyverbs.timeseries.engine.arguments import (
     Weights,
     check_stats,
@@ -22,7 +23,6 @@ from tidyverbs.timeseries.engine.arguments import (
 from tidyverbs.timeseries.engine.durations import Duration, measured_dtype
 from tidyverbs.timeseries.engine.exponential import exponential_averages
 from tidyverbs.timeseries.engine.least_squares import MAX_CONTROLS, Regression
-from tidyverbs.timeseries.engine.slider import Analysis, slide
 from tidyverbs.timeseries.engine.statistics import ColumnStats
 from tidyverbs.timeseries.engine.windows import HalfLife, Window
 

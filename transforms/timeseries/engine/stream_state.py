@@ -131,7 +131,7 @@ def _parsed(check: Checks, text: object) -> dict[str, Any]:
 
 def _column(check: Checks, stored: pl.DataFrame, name: str, dtype: Any) -> pl.Series:
     """Read a column of the state's own, which a round trip may have retyped."""
-    column = stored.get_column(name, default=None)
+    column: pl.Series | None = stored.get_column(name, default=None)
     if column is not None and dtype != pl.Boolean:
         try:
             column = column.cast(dtype)

@@ -23,6 +23,7 @@ from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 from tidyverbs.timeseries.kernels.sliding import (
     Bounds,
+    Finite,
     Full,
     Number,
     Operands,
@@ -121,27 +122,27 @@ def _comoment(state: State, count: float, x0: Number, own: Number, v: float) -> 
 
 
 @no_alloc_kernel
-def _sums(data: Operands, on: Windows) -> bool:
+def _sums(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_value, _add, _total, (0.0,), data, on)
 
 
 @no_alloc_kernel
-def _extremes(data: Operands, on: Windows) -> bool:
+def _extremes(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_signed, _least, _unsigned, (np.inf,), data, on)
 
 
 @no_alloc_kernel
-def _centres(data: Operands, on: Windows) -> bool:
+def _centres(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_shifted, _add, _centre, (0.0,), data, on)
 
 
 @no_alloc_kernel
-def _spreads(data: Operands, on: Windows) -> bool:
+def _spreads(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_squares, _add_pairs, _spread, (0.0, 0.0), data, on)
 
 
 @no_alloc_kernel
-def _comoments(data: Operands, on: Windows) -> bool:
+def _comoments(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_products, _add_triples, _comoment, (0.0, 0.0, 0.0), data, on)
 
 

@@ -6,8 +6,8 @@ one of its own rows, into a tail, folded backwards from the pivot, and a head, f
 forwards. Windows that hold one pivot share those partial results, so each costs three
 merges whatever its length, and is made of its own values only.
 
-Both methods take a statistic from `folds`, and return whether every result is finite.
-Indices in hot loops are unsigned, which spares numba's test for a negative one.
+Both methods take a statistic from `folds`. Indices in hot loops are unsigned, which
+spares numba's test for a negative one.
 """
 
 from collections.abc import Callable
@@ -21,13 +21,16 @@ from tidyverbs.core.kernels.intrinsics import static_dispatch
 from tidyverbs.core.kernels.jit import inlined
 
 LANES = 4
-_PAGE = 512
+_PAGE, _SKEW = 512, 136
+"""In values: a page of memory, and a little over a quarter of one."""
 _load, _as_vectors = simd.strided_loader(LANES), simd.viewer(LANES)
 
 Number: TypeAlias = Any
 """A float, or a vector of them from as many windows."""
 State: TypeAlias = Any
 """A tuple of numbers that stands for some rows, or a row of `tails` that holds one."""
+Finite: TypeAlias = Any
+"""A bool: whether every result is finite."""
 Step: TypeAlias = Callable[..., Any]
 
 
@@ -61,18 +64,18 @@ class Bounds(NamedTuple):
 def _stride(count: int) -> int:
     """Space the lanes so that they do not compete for one set of the cache."""
     step = count // LANES
-    return step - (step - 136) % _PAGE if step > 16 * _PAGE else step
+    return step - (step - _SKEW) % _PAGE if step > 16 * _PAGE else step
 
 
 @inlined
 def _van_herk(
     term: Step, merge: Step, finish: Step, empty: State, data: Operands, full: Full
-) -> bool:
+) -> Finite:
     """Fold a stretch of the windows in each lane of a vector, `size` to a pivot."""
     x, y, size, tails = data.x, data.y, full.size, _as_vectors(data.tails)
     step = _stride(len(data.out))
     length = len(data.out) - (LANES - 1) * step
-    v, probe = data.variant, 0.0
+    v, probe = data.variant, 0.0  # it turns NaN at a result that is not finite
     for first in range(0, length, size):
         pivot, count = first + size - 1, min(size, length - first)
         x0, y0 = _load(x, pivot, step), _load(y, pivot, step)
@@ -89,13 +92,13 @@ def _van_herk(
             result = finish(merge(tails[np.uint64(k)], head), float(size), x0, own, v)
             simd.store_strided(data.out, first + k, step, result)
             probe += result * 0.0
-    return bool(simd.reduce_sum(probe) == 0)
+    return simd.reduce_sum(probe) == 0
 
 
 @inlined
 def _two_stacks(
     term: Step, merge: Step, finish: Step, empty: State, data: Operands, bounds: Bounds
-) -> bool:
+) -> Finite:
     """Take a window's last row as the pivot, and keep it while windows hold it."""
     x, y, v, tails = data.x, data.y, data.variant, data.tails
     low = pivot = high = -1  # tails are known from `low` on, and the head up to `high`
