@@ -9,7 +9,7 @@ import numpy as np
 from tidyverbs.core.kernels.arrays import Codes, Floats
 from tidyverbs.core.threads import in_blocks, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.kernels import backprop
+from tidyverbs.networks.kernels import backprop, irls
 from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
 
 MIN_TASK = 2**22
@@ -82,8 +82,12 @@ class Network:
     ) -> tuple[float, Floats]:
         """Sum the cross-entropy of some rows, and its gradient in `weights`."""
         gradient = np.zeros(len(self.weights))
-        rows = features.addresses, scales, start, stop
-        loss = backprop.add_gradient(self._sizes, self.weights, *rows, codes, gradient)
+        rows = features.addresses, scales, start, stop, codes
+        if len(self.layers) > 1:
+            loss = backprop.add_gradient(self._sizes, self.weights, *rows, gradient)
+        else:  # Newton's kernel, so that a logistic fit compiles only one
+            out = irls.Derivatives(gradient, np.empty((0, 0)))
+            loss = irls.add_derivatives(self.weights, *rows, np.empty(0), out)
         return loss, gradient
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
-from tidyverbs.core.kernels.jit import inner, kernel, non_literal
+from tidyverbs.core.kernels.jit import kernel, non_literal, single_use
 from tidyverbs.networks.kernels import activations, gemm, tiles
 
 NEGLIGIBLE = 1e-12
@@ -20,7 +20,10 @@ class Derivatives(NamedTuple):
 
     gradient: Floats
     grams: Floats
-    """For each pair of classes a > b, the flat lower triangle of X' diag(pa pb) X."""
+    """For each pair of classes a > b, the flat lower triangle of X' diag(pa pb) X.
+
+    It is empty if only the gradient is wanted.
+    """
 
 
 @kernel
@@ -56,17 +59,19 @@ def add_derivatives(
         gemm.weighted_sums(weights, units, non_literal(1), tile, scores[-units:], panel)
         activations.softmax(scores, tops, totals, shares)
         truths = codes[first : first + rows]
-        _clip(shares, truths, clipped)
+        if len(out.grams):
+            _clip(shares, truths, clipped)
         loss += activations.cross_entropy(scores, tops, totals, shares, truths)
         if len(whitener):
             gemm.weighted_sums(whitener, lines, non_literal(1), tile, spare, panel)
             _add_leverages(spare, clipped, counts, shares[1])
         gemm.add_products(tile, shares[-units:], out.gradient, non_literal(0))
-        _add_grams(tile, clipped, counts, tops, spare, out.grams)
+        if len(out.grams):
+            _add_grams(tile, clipped, counts, tops, spare, out.grams)
     return loss
 
 
-@inner
+@single_use
 def _clip(shares: Floats, truths: Codes, out: Floats) -> None:
     for k in range(len(shares)):
         for r in range(shares.shape[1]):
@@ -75,7 +80,7 @@ def _clip(shares: Floats, truths: Codes, out: Floats) -> None:
         out[np.uint32(truths[r]), r] = max(shares[np.uint32(truths[r]), r], _FLOOR)
 
 
-@inner
+@single_use
 def _add_leverages(
     whitened: Floats, shares: Floats, counts: Floats, errors: Floats
 ) -> None:
@@ -87,7 +92,7 @@ def _add_leverages(
             errors[r] += part * (shares[1, r] - 0.5)
 
 
-@inner
+@single_use
 def _add_grams(
     tile: Floats,
     shares: Floats,

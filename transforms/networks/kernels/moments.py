@@ -1,7 +1,7 @@
 """Sums, ranges, sums of squares and cross-products of features."""
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inner, kernel, non_literal
+from tidyverbs.core.kernels.jit import inner, kernel, non_literal, single_use
 from tidyverbs.core.kernels.simd import reduce_max, reduce_min, slice_loader
 from tidyverbs.networks.kernels import gemm, tiles
 
@@ -30,7 +30,7 @@ def add_moments(
             _add_squares(tile[:count], out)
 
 
-@inner
+@single_use
 def _widen(values: Floats, ends: Floats) -> None:
     for i in range(len(values)):
         low = high = _load(values, i, 0)

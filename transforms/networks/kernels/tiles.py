@@ -8,11 +8,7 @@ addresses and scales of `FeatureColumns`.
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import (
-    inner,
-    kernel,
-    no_alloc_kernel,
-)
+from tidyverbs.core.kernels.jit import inner, kernel, no_alloc_kernel
 from tidyverbs.core.kernels.pointers import floats_at, prefetch
 
 MAX_TILE_ROWS = 240
