@@ -1,7 +1,7 @@
 """Every Python example in the README and the manual runs.
 
 A page's blocks share one namespace and an empty folder. In a `pycon` block, the
-output shown is checked too.
+output shown is checked too. Spark's page needs Java, and has a test among Spark's.
 """
 
 import doctest
@@ -13,9 +13,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PAGES = [
-    pytest.param(page, id=page.name, marks=[pytest.mark.spark] * (page.stem == "spark"))
+    pytest.param(page, id=page.name)
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if BLOCK.search(page.read_text("utf-8"))
+    if BLOCK.search(page.read_text("utf-8")) and page.stem != "spark"
 ]
 
 

@@ -1,4 +1,4 @@
-"""The Spark verbs against Spark's own window average and MLlib, on a local session.
+"""The Spark verbs against Spark's own window functions and MLlib, on a local session.
 
 Every input is cached first, and every result is computed whole and thrown away. The
 memory shown is the driver's Python process alone.
@@ -15,7 +15,7 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.regression import LinearRegression
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import DataFrame, SparkSession, Window, WindowSpec
 from pyspark.sql import functions as sf
 
 import tidyverbs as tv
@@ -30,7 +30,9 @@ def goals() -> Iterator[Job]:
     prices = functools.cache(lambda: panel(2_000_000, 1_000))
     yield Job("moving_average, 2M rows, window 20", lambda: average(prices(), 20))
     yield Job("moving_average, 2M rows, window 250", lambda: average(prices(), 250))
-    yield Job("fit_logistic, 1M x 20", lambda: logistic(table(1_000_000)))
+    yield Job("moving_stats, 2M rows, window 250", lambda: statistics(prices(), 250))
+    yield Job("moving_regression, 2M rows, window 250", lambda: slopes(prices(), 250))
+    yield Job("fit_logistic, 1M x 20", lambda: logistic(table(1_000_000)), ratio=1)
 
 
 def breadth(scale: str) -> Iterator[Job]:
@@ -40,6 +42,8 @@ def breadth(scale: str) -> Iterator[Job]:
     races: dict[str, Callable[[], Race]] = {
         "moving_average, tiny groups": lambda: average(panel(rows, rows // 5), 3),
         "moving_average, one group": lambda: average(panel(rows, 1), 20),
+        "moving_stats": lambda: statistics(prices(), 20),
+        "moving_regression": lambda: slopes(prices(), 20),
         "eom_filter": lambda: month_ends(prices()),
         "eom_filter, by": lambda: month_ends(prices(), "ticker"),
         "residualize": lambda: residuals(numbers()),
@@ -121,14 +125,45 @@ def alone(verb: Callable[..., DataFrame], *args: Any, **options: Any) -> Race:
     return Race(lambda: run(verb(*args, **options)))
 
 
+def last_rows(size: int) -> WindowSpec:
+    return Window.partitionBy("ticker").orderBy("date").rowsBetween(1 - size, 0)
+
+
 def average(prices: DataFrame, size: int) -> Race:
     options = {"by": "ticker", "order_by": "date", "min_samples": 1, "name": "mean"}
-    window = Window.partitionBy("ticker").orderBy("date").rowsBetween(1 - size, 0)
-    mean = sf.avg("price").over(window)
+    mean = sf.avg("price").over(last_rows(size))
     return Race(
         lambda: run(tvs.moving_average(prices, "price", window=size, **options)),
         {"Spark window": lambda: run(prices.withColumn("mean", mean))},
         agree=same_total("mean"),
+    )
+
+
+def statistics(prices: DataFrame, size: int) -> Race:
+    options = {"by": "ticker", "order_by": "date", "min_samples": 1, "window": size}
+    natives = {"mean": sf.avg, "std": sf.stddev, "max": sf.max}
+    columns = {
+        f"price_{stat}{size}": native("price").over(last_rows(size))
+        for stat, native in natives.items()
+    }
+    return Race(
+        lambda: run(tvs.moving_stats(prices, "price", stats=list(natives), **options)),
+        {"Spark window": lambda: run(prices.withColumns(columns))},
+        agree=same_total(f"price_std{size}"),
+    )
+
+
+def slopes(prices: DataFrame, size: int) -> Race:
+    options = {"by": "ticker", "order_by": "date", "min_samples": 2, "window": size}
+    slope = sf.regr_slope("price", "day").over(last_rows(size))
+    return Race(
+        lambda: run(tvs.moving_regression(prices, "price", on="day", **options)),
+        {
+            "Spark window, slope alone": lambda: run(
+                prices.withColumn("beta_day", slope)
+            )
+        },
+        agree=same_total("beta_day"),
     )
 
 
@@ -160,7 +195,7 @@ def logistic(frame: DataFrame) -> Race:
     ready = vectors(frame.select(*FEATURES, "label"), FEATURES)
 
     def ours() -> tuple[float, int]:
-        fit = pl.DataFrame(tvs.fit_logistic(frame, FEATURES, label="label"))
+        fit = pl.DataFrame(tvs.fit_logistic(frame, FEATURES, label="label").toArrow())
         losses = tv.loss_by_epoch(fit)["loss"]
         return losses[-1], len(losses)
 
@@ -180,7 +215,7 @@ def logistic(frame: DataFrame) -> Race:
 
 
 def classes(frame: DataFrame) -> Race:
-    train = pl.DataFrame(frame.limit(10_000))
+    train = pl.DataFrame(frame.limit(10_000).toArrow())
     prototypes = tv.with_lambda_radii(train, FEATURES[:3], label="label")
     return alone(tvs.rce_classify, frame, prototypes)
 

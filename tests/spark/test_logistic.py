@@ -12,7 +12,7 @@ pytestmark = pytest.mark.spark
 
 
 def assert_same_fit(fit, expected):
-    fit = pl.DataFrame(fit)
+    fit = pl.DataFrame(fit.toArrow())
     assert_frame_equal(fit.drop("history"), expected.drop("history"), rel_tol=1e-7)
     assert_frame_equal(tv.loss_by_epoch(fit), tv.loss_by_epoch(expected), rel_tol=1e-7)
 
@@ -39,7 +39,7 @@ def test_every_step_is_that_of_polars(spark, label, options):
     expected = rows.pipe(tv.fit_logistic, label="label", **options)
 
     assert_same_fit(fit, expected)
-    assert len(tv.loss_by_epoch(pl.DataFrame(fit))) >= 3
+    assert len(tv.loss_by_epoch(pl.DataFrame(fit.toArrow()))) >= 3
     predicted = frame.transform(tvs.feed_forward, fit)
     assert_same(predicted, rows.pipe(tv.feed_forward, expected), tolerance=1e-6)
 

@@ -49,17 +49,18 @@ def test_last_digits_may_change_as_those_of_sparks_sums_do(spark):
     assert left.y_resid == pytest.approx(-24.5)
 
 
-def test_a_file_that_is_rewritten_after_the_call_is_refused(spark, tmp_path):
+@pytest.mark.parametrize("by", [None, pl.lit("one series")])
+def test_a_file_that_is_rewritten_after_the_call_is_refused(spark, tmp_path, by):
     file = tmp_path / "days.csv"
     file.write_text("20240130\n20240131\n20240201\n")
-    ends = spark.read.csv(str(file), "day int").transform(tvs.eom_filter, "day")
+    ends = spark.read.csv(str(file), "day int").transform(tvs.eom_filter, "day", by=by)
     file.write_text("20240129\n20240130\n20240201\n")
     with pytest.raises(PySparkException, match=f"eom_filter: {CHANGED}"):
         ends.collect()
 
 
 def test_wide_summaries_are_merged_in_a_tree(spark, monkeypatch):
-    monkeypatch.setattr("tidyverbs.spark.engine.source.MAX_FLAT_COLUMNS", 1)
+    monkeypatch.setattr("tidyverbs.spark.engine.passes.MAX_FLAT_COLUMNS", 1)
     monkeypatch.setattr("tidyverbs.spark.engine.reduction.BRANCHES", 2)
     ours = to_spark(spark, panel()).transform(tvs.partial_corr, ["x", "y"], on="z")
     assert_same(ours, panel().pipe(tv.partial_corr, ["x", "y"], on="z"), order="x")

@@ -30,6 +30,16 @@ def test_rows_are_classified_as_in_polars(spark):
     )
 
 
+def test_tuned_prototypes_keep_their_rule_and_scales_in_a_spark_table(spark):
+    tuned = labelled().pipe(
+        tv.tune_prototypes, ["y", "x"], label="label", max_error=0.1
+    )
+    expected = panel().pipe(tv.rce_classify, tuned)
+    assert "rce_margin" in expected.columns
+    stored = to_spark(spark, tuned)
+    assert_same(to_spark(spark, panel()).transform(tvs.rce_classify, stored), expected)
+
+
 def test_a_worker_builds_the_index_once_for_all_its_tasks(spark, monkeypatch, tmp_path):
     log = tmp_path / "builders"
     note = f"import os\nwith open({str(log)!r}, 'a') as f: print(os.getpid(), file=f)"

@@ -49,7 +49,11 @@ def chain(verbs, frame, key, time, x, y):
 def test_arguments_and_defaults_are_those_of_the_polars_verb(name):
     def arguments(verb):
         parameters = inspect.signature(verb).parameters.values()
-        return [(each.name, each.kind, each.default) for each in parameters]
+        return [
+            (each.name, each.kind, each.default)
+            for each in parameters
+            if each.name != "lateness"
+        ]
 
     assert arguments(getattr(tvs, name)) == arguments(getattr(tv, name))
 

@@ -1,3 +1,4 @@
+import datetime as dt
 import os
 import shutil
 import signal
@@ -17,6 +18,8 @@ from tidyverbs.spark.engine import streams
 from tidyverbs.spark.engine.source import Source
 
 pytestmark = pytest.mark.spark
+
+STORED = Path(__file__).parent / "stored"
 
 
 def test_a_killed_query_carries_on_with_no_row_lost_or_doubled(spark, tmp_path):
@@ -69,6 +72,41 @@ def test_a_late_row_gets_null_and_the_query_goes_on(spark, tmp_path, monkeypatch
     assert_same(written, pl.concat([released, late], how="diagonal"))
 
 
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        (
+            "moving_stats",
+            {"stats": ["std", "min"], "window": [4, "5d"], "closed": "left"},
+        ),
+        ("moving_average", {"half_life": "3d"}),
+    ],
+)
+def test_rows_wait_to_be_put_in_order_and_silent_keys_come_out(
+    spark, tmp_path, monkeypatch, verb, options
+):
+    monkeypatch.setattr(streams, "BUCKETS", 16)
+    rows = panel(120).sort("time")
+    end = rows["time"].max()
+    # The first row of "new" comes last, when the stream's time has long passed it.
+    rows = rows.with_columns(
+        key=rows["key"].scatter([0, 30, 31], ["new", "silent", "silent"])
+    )
+    delayed = rows[55:60]
+    arrive(tmp_path, 0, pl.concat([rows[1:55], rows[60:63]]))
+    arrive(tmp_path, 1, pl.concat([rows[63:], delayed]))
+    arrive(tmp_path, 2, rows[:1])
+
+    options = {"columns": "y", "by": "key", "order_by": "time", **options}
+    drain(
+        getattr(tvs, verb)(inbox(spark, tmp_path), lateness="60h", **options), tmp_path
+    )
+
+    expected = getattr(tv, verb)(rows, **options)
+    expected = expected.filter(pl.col("time") < end - dt.timedelta(hours=60))
+    assert_same(spark.read.parquet(str(tmp_path / "out")), expected)
+
+
 def test_keys_have_the_buckets_under_which_checkpoints_hold_their_state(spark):
     rows = spark.createDataFrame([("A", 1), (None, 2)], "key string, n int")
     packed = streams.messages(Source("moving_average", rows), ["key", "n"])
@@ -83,13 +121,8 @@ def set_zone(spark):
     spark.conf.set("spark.sql.session.timeZone", ZONE)
 
 
-def test_a_checkpoint_of_0_1_0_resumes_but_not_with_its_keys_swapped(
-    spark, tmp_path, set_zone
-):
-    """It has seen the first six rows, and holds back the last two."""
-    stored = Path(__file__).parent / "stored" / "checkpoint_0_1_0"
-    shutil.copytree(stored, tmp_path / "checkpoint")
-    set_zone("UTC")  # it was written under "Etc/UTC"
+def resume(spark, folder, **options):
+    """Feed a stored checkpoint the next three days of two tickers."""
     counter = spark.readStream.format("rate-micro-batch").option("rowsPerBatch", 6)
     rows = counter.load().selectExpr(
         "if(value % 2 = 0, 'A', 'B') ticker",
@@ -97,21 +130,38 @@ def test_a_checkpoint_of_0_1_0_resumes_but_not_with_its_keys_swapped(
         "timestamp_seconds(1704067200 + 86400 * (value div 2)) time",
         "double(value * value) price",
     )
+    options = {"window": [2, "3d"], "order_by": "time", **options}
+    drain(rows.transform(tvs.moving_average, "price", **options), folder, "once")
+    written = pl.read_parquet(folder / "out" / "*.parquet").sort("price")
+    return written.select(
+        "price", "price_ma2", (3 * pl.col("price_ma3d")).round(9)
+    ).rows()
 
-    def resume(by):
-        options = {"window": [2, "3d"], "by": by, "order_by": "time"}
-        drain(rows.transform(tvs.moving_average, "price", **options), tmp_path, "once")
 
+SQUARES = [
+    (n**2, (n**2 + (n - 2) ** 2) / 2, n**2 + (n - 2) ** 2 + (n - 4) ** 2)
+    for n in range(4, 14)
+]
+"""From the third day on: a price, the mean of two days, and the sum of three."""
+
+
+def test_a_checkpoint_of_0_1_0_resumes_but_not_with_its_keys_swapped(
+    spark, tmp_path, set_zone
+):
+    """It has seen three days, and holds back the last."""
+    shutil.copytree(STORED / "checkpoint_0_1_0", tmp_path / "checkpoint")
+    set_zone("UTC")  # it was written under "Etc/UTC"
     with pytest.raises(StreamingQueryException, match="columns in another order"):
-        resume(["ticker", "venue"])
-    resume(["venue", "ticker"])
-    written = (
-        spark.read.parquet(str(tmp_path / "out" / "part-*")).sort("price").collect()
-    )
-    assert [row.price for row in written] == [16, 25, 36, 49, 64, 81]
-    assert [row.price_ma2 for row in written] == [10, 17, 26, 37, 50, 65]
-    sums = [20, 35, 56, 83, 116, 155]
-    assert [3 * row.price_ma3d for row in written] == pytest.approx(sums)
+        resume(spark, tmp_path, by=["ticker", "venue"])
+    assert resume(spark, tmp_path, by=["venue", "ticker"]) == SQUARES[:6]
+    assert resume(spark, tmp_path, by=["venue", "ticker"], lateness="1d") == SQUARES
+
+
+def test_a_stored_checkpoint_with_waiting_rows_resumes(spark, tmp_path, set_zone):
+    """It has seen three days with a `lateness` of 12 hours."""
+    shutil.copytree(STORED / "checkpoint_with_lateness", tmp_path / "checkpoint")
+    set_zone("UTC")
+    assert resume(spark, tmp_path, by="ticker", lateness="12h") == SQUARES[:6]
 
 
 def test_a_restart_is_refused_if_it_would_lose_state_and_else_goes_on(
@@ -166,6 +216,10 @@ def test_verbs_that_treat_each_row_alone_take_a_stream(spark, tmp_path):
     [
         ("eom_filter", {"date": "time"}),
         ("eom_filter", {"date": "time", "by": "key"}),
+        (
+            "moving_regression",
+            {"target": "y", "on": "x", "window": 5, "order_by": "time"},
+        ),
         ("residualize", {"columns": "y"}),
         ("residualize", {"columns": "y", "by": "key"}),
         ("partial_corr", {"columns": ["x", "y"]}),

@@ -28,6 +28,23 @@ def test_means_equal_those_of_polars(spark, options):
     assert_same(ours, rows.pipe(tv.moving_average, order_by="time", **options))
 
 
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        ("moving_average", {"half_life": "2d", "prefix": "p_"}),
+        (
+            "moving_stats",
+            {"stats": ["std", "max"], "window": [5, "9d"], "closed": "left"},
+        ),
+        ("moving_regression", {"on": ["x", "z"], "window": 30, "min_samples": 9}),
+    ],
+)
+def test_the_other_windows_equal_those_of_polars(spark, verb, options):
+    options = {"by": "key", "order_by": "time", **options}
+    ours = getattr(tvs, verb)(to_spark(spark, panel()), "y", **options)
+    assert_same(ours, getattr(tv, verb)(panel(), "y", **options))
+
+
 def test_text_is_ordered_as_times_and_weights_may_be_an_iterator(spark):
     times = ["2024-01-01T09:00+05:00", "2024-01-01T05:00Z", "2024-01-01T01:00-05:00"]
     rows = to_spark(spark, pl.DataFrame({"time": times, "y": [4, 8, 16]}))

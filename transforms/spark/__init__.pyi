@@ -7,3 +7,5 @@ from .regression import partial_corr as partial_corr
 from .regression import residualize as residualize
 from .session import local_session as local_session
 from .windows import moving_average as moving_average
+from .windows import moving_regression as moving_regression
+from .windows import moving_stats as moving_stats

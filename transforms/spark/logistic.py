@@ -35,7 +35,7 @@ def fit_logistic(
     `validation` are refused, as they draw rows by their order; so `seed` has no effect.
 
     The coefficients are a small Spark frame, which `feed_forward` takes as it is and
-    `pl.DataFrame` converts for the Polars verbs.
+    `pl.DataFrame(fit.toArrow())` converts for the Polars verbs.
 
     Examples
     --------

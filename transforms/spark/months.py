@@ -57,10 +57,10 @@ def _shared_ends(source: Source, spec: PeriodSpec) -> DataFrame:
 
 def _ends_by_series(source: Source, spec: PeriodSpec) -> DataFrame:
     """Shuffle only the few rows of each chunk that can matter."""
-    fewer = Source(source.check.verb, source.keep_rows(spec.inputs, spec.witnesses))
     seen = None
     if spec.rule.keep_unfinished is not True:
         seen = _day_counts(source, spec).days
+    fewer = Source(source.check.verb, source.keep_rows(spec.inputs, spec.witnesses))
     return fewer.keep_rows(spec.inputs, lambda data: spec.ends(data, seen), by=spec.by)
 
 

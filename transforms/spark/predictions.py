@@ -16,13 +16,13 @@ def rce_classify(
     frame: DataFrame,
     prototypes: AnyFrame | DataFrame,
     *,
-    rule: str = "vote",
+    rule: str | None = None,
     prefix: str = "",
 ) -> DataFrame:
     """Do what `tidyverbs.rce_classify` does, to a Spark table or stream.
 
-    The prototypes, a Polars or a Spark frame, are read at the call. Each
-    Python worker builds their index once. No rows move, and `rce_status` is text.
+    The prototypes, a Polars or a Spark frame, are read at the call. Each Python worker
+    builds their index once. No rows move, and `rce_status` is text.
 
     Examples
     --------

@@ -59,7 +59,7 @@ def residualize(
             spec.inputs, lambda data: residuals(spec, data), outputs, by=spec.by
         )
 
-    source.require_distinct([*source.fields, *names])  # before any reading
+    source.fields.require_distinct([*source.fields, *names])  # before any reading
     pooled = PooledFit(spec, source.reduce)
     compute = pooled.residuals(source.reduce)
     return source.add_columns(spec.inputs, compute, outputs, **pooled.chunks)

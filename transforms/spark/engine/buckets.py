@@ -9,20 +9,22 @@ each key is also probed for in the buckets that other orders of `by` would give 
 import datetime as dt
 import functools
 import io
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, Self, TypeAlias
 
 import polars as pl
 from pyspark.sql.streaming.state import GroupState
 
 import tidyverbs as tv
-from tidyverbs.core.checks import Checks
-from tidyverbs.core.frames import Data, read
+from tidyverbs.core.frames import Computed, Data, read
+from tidyverbs.timeseries.engine.spec import WindowSpec
 
-NewStream: TypeAlias = Callable[[pl.DataFrame | None], "tv.MovingAverageStream"]
-"""Makes a stream, from a state if there is one."""
+NewStream: TypeAlias = Callable[..., "tv.MovingAverageStream"]
+"""Makes the query's stream, and takes its `state`."""
 
 REGISTRY = -1
 
@@ -32,19 +34,50 @@ class Kind:
 
     ROWS: Final = 0
     PROBE: Final = 1
+    TIME: Final = 2
+
+
+class Saved(NamedTuple):
+    """A bucket's state in a checkpoint.
+
+    It is the stream's `state` as `pack` writes it, or nothing before the first rows.
+    Under `lateness`, a line of JSON with the other fields comes before that.
+    """
+
+    state: bytes = b""
+    time: int | None = None
+    """The latest time that the query has seen, in any bucket."""
+    due: int | None = None
+    """The time at which rows will come out, if any are waiting."""
+    lateness: str | None = None
+    """That under which `due` holds."""
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        """Read what `to_bytes` or release 0.1.0 wrote."""
+        if not content.startswith(b"{"):
+            return cls(content)
+        header, _, state = content.partition(b"\n")
+        return cls(state, **json.loads(header))
+
+    def to_bytes(self) -> bytes:
+        """Write the state for Spark to keep."""
+        if self.time is None:
+            return self.state
+        header = {"time": self.time, "due": self.due, "lateness": self.lateness}
+        return json.dumps(header).encode() + b"\n" + self.state
 
 
 @dataclass(frozen=True)
 class Buckets:
     """What all the buckets of one query share."""
 
-    verb: str
+    spec: WindowSpec
     new_stream: NewStream
     no_rows: pl.DataFrame
-    by: Sequence[str]
     keys: str
     """The names and Spark types of `by`, in order: all that the hash depends on."""
-    clock: str | None
+    lateness: str | None
 
     def update(
         self, bucket: tuple[int], batches: Iterable[Any], state: GroupState
@@ -52,26 +85,44 @@ class Buckets:
         """Take a bucket's messages, and give the rows whose results are now known."""
         import pandas as pd
 
-        contents: dict[int, list[bytes]] = {}
+        contents: dict[int, list[bytes]] = defaultdict(list)
         for batch in batches:
             for kind, content in zip(batch["kind"], batch["content"], strict=True):
-                contents.setdefault(kind, []).append(content)
+                contents[kind].append(content)
         if bucket[0] == REGISTRY:
             self._register(state)
             return
-        saved = self._in_this_zone(unpack(state.get[0])) if state.exists else None
-        if saved is not None and Kind.PROBE in contents:
+        before = saved = Saved.parse(bytes(state.get[0])) if state.exists else Saved()
+        if saved.state and contents[Kind.PROBE]:
             self._refuse_strays(saved, pl.concat(map(unpack, contents[Kind.PROBE])))
-        if Kind.ROWS not in contents:
-            return
-        # All at once: a micro-batch's rows arrive in any order, and none is late yet.
-        rows = pl.concat(map(unpack, contents[Kind.ROWS]))
-        stream = self.new_stream(saved)
+        times = [saved.time, *map(int, contents[Kind.TIME])] if self.lateness else []
+        time = max((time for time in times if time is not None), default=None)
+        saved = saved._replace(time=time)
+        if contents[Kind.ROWS] or self._may_release(saved):
+            # All at once: a micro-batch's rows come in any order, and none is late yet.
+            rows = pl.concat([self.no_rows, *map(unpack, contents[Kind.ROWS])])
+            known, saved = self._feed(saved, rows)
+            yield pd.DataFrame({"rows": [pack(known)]})
+        if saved != before:
+            state.update((saved.to_bytes(),))
+
+    def _may_release(self, saved: Saved) -> bool:
+        if saved.time is None or not saved.state:
+            return False
+        if saved.lateness != self.lateness:  # a restart has added or changed it
+            return True
+        return saved.due is not None and saved.due <= saved.time
+
+    def _feed(self, saved: Saved, rows: pl.DataFrame) -> tuple[pl.DataFrame, Saved]:
+        """Give the rows that come out, of which the late ones get nulls."""
+        stream = self.new_stream(state=self._state(saved) if saved.state else None)
         late = stream.late_rows(rows)
-        known = stream.update(rows.filter(~late))
-        state.update((pack(stream.state),))
-        result = pl.concat([known, rows.filter(late)], how="diagonal")
-        yield pd.DataFrame({"rows": [pack(result)]})
+        known, due = [stream.update(rows.filter(~late)), rows.filter(late)], None
+        if saved.time is not None:
+            known.append(stream.advance(ticks=saved.time))
+            due = stream.due
+        saved = Saved(pack(stream.state), saved.time, due, self.lateness)
+        return pl.concat(known, how="diagonal"), saved
 
     def _register(self, state: GroupState) -> None:
         if not state.exists:
@@ -79,29 +130,33 @@ class Buckets:
         elif (before := bytes(state.get[0]).decode()) != self.keys:
             raise self._other_keys(f"[{before}]")
 
-    def _refuse_strays(self, saved: pl.DataFrame, probes: pl.DataFrame) -> None:
-        held = by_place(read(saved, self.by))
+    def _refuse_strays(self, saved: Saved, probes: pl.DataFrame) -> None:
+        held = by_place(read(self._state(saved), self.spec.by))
         if len(held.join(probes, on=held.columns, how="semi", nulls_equal=True)):
             raise self._other_keys("these columns in another order")
 
     def _other_keys(self, before: str) -> ValueError:
-        return Checks(self.verb).error(
+        return self.spec.check.error(
             f"`by` is [{self.keys}], but the checkpoint was written with {before}. "
             "Restart with that `by`, or with a new checkpoint."
         )
 
-    def _in_this_zone(self, saved: pl.DataFrame) -> pl.DataFrame:
-        """Show a state's timestamps in the session's zone, which a restart may change.
+    def _state(self, saved: Saved) -> pl.DataFrame:
+        """Read a stream's state in the session's time zone, which a restart may change.
 
-        The clock must read the same in both, or the state may lack rows of a day or a
-        month that has moved. Otherwise it is left as it is, and the stream refuses it.
+        For a time window or an expression the zones' clocks must agree, since days
+        and months would move. If not, the column is left for the stream to refuse.
         """
-        columns = saved.to_dict()
+        columns = unpack(saved.state).to_dict()
+        computed = any(isinstance(name, Computed) for name in self.spec.inputs)
         for name, now in self.no_rows.schema.items():
             if name not in columns or (before := columns[name].dtype) == now:
                 continue
+            measured = computed or (
+                self.spec.counts_time and name in self.spec.order_by
+            )
             if _without_zones(before) == _without_zones(now) and (
-                name != self.clock or _same_offsets(before, now)
+                not measured or _same_offsets(before, now)
             ):
                 columns[name] = columns[name].alias("").cast(now)
         return pl.DataFrame(columns)

@@ -21,6 +21,8 @@ class Fields(dict[str, StructField]):
         _require_frame(check, frame)
         super().__init__((field.name, field) for field in frame.schema)
         self._places = {name: schemas.place_name(i) for i, name in enumerate(self)}
+        self.all_sql = list(self._places.values())
+        self.is_streaming = frame.isStreaming
         self._conf = frame.sparkSession.conf
         self._session_zone = str(self._conf.get("spark.sql.session.timeZone"))
         self._zone = schemas.polars_zone(self._session_zone)
@@ -64,6 +66,14 @@ class Fields(dict[str, StructField]):
                 '"Asia/Kolkata".'
             )
         return found
+
+    def require_bounded(self) -> None:
+        """Refuse a stream."""
+        if self.is_streaming:
+            raise self.check.error(
+                "this needs all the rows of a table or a group, and a stream has no "
+                "end. To work on each micro-batch alone, call it in `foreachBatch`."
+            )
 
     def require_distinct(self, names: Iterable[str]) -> None:
         """Refuse a new column whose name differs from another's by case alone."""

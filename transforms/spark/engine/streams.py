@@ -8,14 +8,14 @@ gives is a message of bytes.
 import contextlib
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.state import GroupStateTimeout
 from pyspark.sql.types import BinaryType, ByteType, LongType, StructType
 
-from tidyverbs.core.frames import Data, Types, read, spare_name
+from tidyverbs.core.frames import Data, read, spare_name
 from tidyverbs.spark.engine import schemas
 from tidyverbs.spark.engine.buckets import (
     REGISTRY,
@@ -26,8 +26,10 @@ from tidyverbs.spark.engine.buckets import (
     pack,
     unpack,
 )
-from tidyverbs.spark.engine.source import Source, key_hash
+from tidyverbs.spark.engine.projection import key_hash, with_keys
+from tidyverbs.spark.engine.source import Source
 from tidyverbs.spark.engine.tasks import task
+from tidyverbs.timeseries.engine.spec import WindowSpec
 
 BUCKETS = 1_024
 """A million keys cost no more Python calls than this. Checkpoints depend on this number
@@ -47,30 +49,27 @@ _STATE = StructType().add("state", BinaryType())
 
 
 def streamed(
-    source: Source,
-    new_stream: NewStream,
-    by: Sequence[str],
-    clock: str | None,
-    outputs: Types,
+    source: Source, spec: WindowSpec, new_stream: NewStream, lateness: object
 ) -> DataFrame:
-    """Add the `outputs` of a `MovingAverageStream` to a stream.
-
-    `clock` is the column that its time windows measure, if it has any.
-    """
+    """Add the columns of a `MovingAverageStream`, whose call is `spec`, to a stream."""
+    by, outputs = spec.by, dict.fromkeys(spec.names, pl.Float64)
     check, made = source.check, schemas.spark_fields(source.check, outputs)
     fields = list((source.fields | {field.name: field for field in made}).values())
     fields = StructType(fields).toNullable().fields
-    source.require_distinct([*source.fields, *outputs])
+    source.fields.require_distinct([*source.fields, *outputs])
     _require_first(source)
     _require_binary_keys(source, by)
-    new_stream(None).update(source.empty)  # fail now, if at all
+    new_stream().update(source.empty)  # fail now, if at all
 
     keys = ", ".join(
         f'"{key}" {source.fields[key].dataType.simpleString()}' for key in by
     )
-    buckets = Buckets(check.verb, new_stream, source.empty.collect(), by, keys, clock)
+    wait, latest = (
+        (None, None) if lateness is None else (str(lateness), new_stream().latest)
+    )
+    buckets = Buckets(spec, new_stream, source.empty.collect(), keys, wait)
     updated = (
-        messages(source, by)
+        messages(source, by, latest)
         .groupBy("bucket")
         .applyInPandasWithState(
             task(buckets.update), _ROWS, _STATE, "append", GroupStateTimeout.NoTimeout
@@ -83,19 +82,30 @@ def streamed(
     return Source(check.verb, updated).summarise(["rows"], unpacked, fields)
 
 
-def messages(source: Source, by: Sequence[str]) -> DataFrame:
-    """Sort each chunk into messages for the buckets. No watermark can drop these."""
-    rows, keys = source.with_keys(by)
+def messages(
+    source: Source,
+    by: Sequence[str],
+    latest: Callable[[pl.DataFrame], int | None] | None = None,
+) -> DataFrame:
+    """Sort each chunk into messages for the buckets. No watermark can drop these.
+
+    With `latest`, every bucket is told each chunk's latest time, so that silent keys
+    move on too. Spark's own timeouts would change the schema of a checkpoint's state.
+    """
+    rows, keys = with_keys(source.fields, source.rows, by)
     orders = itertools.permutations(keys) if len(by) <= MAX_PROBED_KEYS else [keys]
     hashes = [f"pmod({key_hash(order)}, {BUCKETS})" for order in orders]
     names, spare = list(source.fields), spare_name(source.fields)
     own, *others = (f"{spare}{i}" for i in range(len(hashes)))
-    rows = rows.selectExpr(*map(source.fields.sql, names), *hashes)
+    rows = rows.selectExpr(*source.fields.all_sql, *hashes)
     numbered = Source(source.check.verb, rows.toDF(*names, own, *others))
+    buckets = range(BUCKETS)
 
     def sort(data: Data) -> pl.DataFrame:
         chunk = pl.DataFrame({name: data[name] for name in names})
         sent = [(REGISTRY, Kind.ROWS, b""), *_split(chunk, data[own], Kind.ROWS)]
+        if latest and (time := latest(chunk)) is not None:
+            sent += [(bucket, Kind.TIME, b"%d" % time) for bucket in buckets]
         if others:
             found = by_place(read(chunk, by)).with_columns(own=data[own])
             probes = pl.concat(found.with_columns(to=data[n]) for n in others).unique()
@@ -120,7 +130,7 @@ def _require_first(source: Source) -> None:
         source.frame.explain(extended=True)
     if "FlatMapGroupsInPandasWithState" in plan.getvalue():
         raise source.check.error(
-            "Spark allows a stream only one `moving_average` or "
+            "Spark allows a stream only one `moving_average`, `moving_stats` or "
             "`applyInPandasWithState`. Give one call several `columns` or a list as "
             "`window`, or write the stream out and start a second query."
         )

@@ -18,12 +18,15 @@ def task(function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]
     each. It reads its limit when it is imported, so `function` stays pickled until that
     is set, and the wrapper is a closure, which travels without importing tidyverbs.
     """
-    pickled = cloudpickle.dumps(function)
+    pickled = cloudpickle.dumps(function)  # type: ignore[no-untyped-call]
+    loaded: list[Callable[..., Iterator[Any]]] = []
 
     def run(*arguments: Any) -> Iterator[Any]:
-        if context := TaskContext.get():
-            os.environ.setdefault("POLARS_MAX_THREADS", str(context.cpus()))
-        yield from pickle.loads(pickled)(*arguments)
+        if not loaded:  # a stream's task calls this for each bucket
+            if context := TaskContext.get():
+                os.environ.setdefault("POLARS_MAX_THREADS", str(context.cpus()))
+            loaded.append(pickle.loads(pickled))
+        yield from loaded[0](*arguments)
 
     return run
 
