@@ -1,4 +1,4 @@
-"""One Spark for all these tests, whose two executors are processes of their own.
+"""One Spark for all these tests.
 
 Spark's own variables choose the kind of session. `SPARK_API_MODE=connect` puts a local
 Connect server in between, and `SPARK_REMOTE` names a server that runs on this machine.
@@ -24,7 +24,7 @@ def spark():
     if "SPARK_REMOTE" in os.environ:
         session = SparkSession.builder.config(map=SQL_CONFIG).getOrCreate()
     else:
-        session = tvs.local_session("local-cluster[2,1,1024]", config=CONFIG)
+        session = tvs.local_session("local[2]", config=CONFIG)
     yield session
     session.stop()
 

@@ -18,13 +18,9 @@ SQL_CONFIG = {
 }
 CONFIG = {
     "spark.driver.extraJavaOptions": QUICK_START,
-    "spark.executor.extraJavaOptions": QUICK_START,
-    "spark.locality.wait": "0",
     # On a busy machine, a new process may take long to answer or to send a heartbeat.
     "spark.network.timeout": "600s",
     "spark.python.authenticate.socketTimeout": "600s",
-    "spark.worker.timeout": "600",
-    "spark.task.maxFailures": "1",
     **SQL_CONFIG,
 }
 
