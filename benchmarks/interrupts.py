@@ -82,6 +82,12 @@ def calls(family: str) -> list[tuple[Callable[..., object], int, int, dict]]:
         ],
         "routes": [
             (tv.shortest_tour, 1_000_000, 2, {"coords": XY}),
+            (
+                tv.shortest_tour,
+                1_000_000,
+                2,
+                {"coords": XY, "by": pl.row_index() % 999},
+            ),
             (tv.improve_tour, 1_000_000, 2, {"coords": XY}),
             (tv.som_tour, 1_000_000, 2, {"coords": XY}),
             (tv.bee_colony_tour, 10_000, 2, {"coords": XY} | search),

@@ -46,6 +46,13 @@ MEDIUM = {
 OPTIMA = SMALL | MEDIUM | {"pcb3038": 137694, "fi10639": 520527}
 SOM_GOALS = {"qa194": (9.4, 0.14), "uy734": (7.5, 0.23), "fi10639": (10, 2.84)}
 """The gap to beat, in percent, and a hundredth of the seconds that Vicente reports."""
+CLUSTERS = (
+    (1_000, 10, 0.03),
+    (2_000, 100, 0.005),
+    (3_000, 30, 0.018),
+    (5_000, 8, 0.01),
+)
+"""Cities, centres, and the cities' spread around them in the unit square."""
 
 
 class Problem(NamedTuple):
@@ -69,7 +76,9 @@ class Problem(NamedTuple):
     def matrix(self) -> np.ndarray:
         if not isinstance(self.distance, str):
             return self.distance.astype(np.int32)
-        metric = locate(self.cities.select(XY).to_numpy(), RULES[self.distance][0])
+        metric = locate(
+            list(self.cities.select(XY).to_numpy().T), RULES[self.distance][0]
+        )
         stops = np.arange(len(self.cities))
         matrix = np.empty((len(stops), len(stops)), np.int32)
         for stop in stops:
@@ -101,7 +110,7 @@ def verdict(text: str, met: bool) -> str:
 
 def warm_up() -> None:
     for verb in (tv.shortest_tour, tv.bee_colony_tour, tv.som_tour):
-        scattered(20).pipe(verb, XY, steps=1)
+        scattered(100).pipe(verb, XY, by=pl.lit(0), steps=1)
 
 
 def quality(name: str, verb: Verb, most: float, seeds: int, with_lkh: bool) -> Race:
@@ -114,13 +123,27 @@ def quality(name: str, verb: Verb, most: float, seeds: int, with_lkh: bool) -> R
         theirs = [f"{who} {problem.gap(rows):.2f}%" for who, rows in rivals.items()]
         return "; ".join([verdict(text, worst <= most), *theirs])
 
+    problem.solve(verb, steps=1)  # a matrix has kernels of its own to load
     ours = Entrant(lambda: [problem.solve(verb, seed=s) for s in range(seeds)], seeds)
     return Race(ours, {"LKH": lkh(problem.matrix())} if with_lkh else {}, note=note)
 
 
-def equal_time(name: str, seconds: float) -> Race:
+def blobs(count: int, centres: int, spread: float) -> Problem:
+    """Cluster cities as the DIMACS challenge does, on a scale that fast-tsp holds.
+
+    No optimum is known, so gaps are over our own tour with the default steps.
+    """
+    rng = np.random.default_rng(count + centres)
+    points = rng.random((centres, 2))[rng.integers(centres, size=count)]
+    points += rng.normal(0, spread, points.shape)
+    points = np.rint(points * 65_000 / np.hypot(*np.ptp(points, axis=0)))
+    problem = Problem(pl.DataFrame(points, XY, orient="row"), "EUC_2D", 1)
+    return problem._replace(optimum=problem.solve(tv.shortest_tour)["leg"].sum())
+
+
+def equal_time(make: Callable[[], Problem], seconds: float) -> Race:
     """Give fast-tsp the same time, every core, and its matrix for free."""
-    problem = load(name)
+    problem = make()
     matrix = sixteen_bit(problem.matrix())
 
     def note(tour: pl.DataFrame, _: Mapping[str, Any]) -> str:
@@ -169,6 +192,32 @@ def repeated(count: int) -> pl.DataFrame:
     return scattered(count).select((pl.col(XY) * 200).round())
 
 
+def many_tours(count: int, size: int) -> Race:
+    """Route each driver from a depot. LKH solves a tenth of them, one after another."""
+    points = np.rint(10_000 * np.random.default_rng(0).random((count, size, 2)))
+    stops = pl.DataFrame(points.reshape(-1, 2), XY, orient="row").with_columns(
+        driver=pl.row_index() // size, depot=pl.row_index() % size == 7
+    )
+    matrices = [np.rint(cdist(p, p)).astype(int) for p in points[: count // 10]]
+    solvers = list(map(lkh, matrices))
+    options = {"by": "driver", "start": pl.col("depot"), "distance": "EUC_2D"}
+
+    def note(tours: pl.DataFrame, rivals: Mapping[str, Any]) -> str:
+        ours = tours["leg"].to_numpy().reshape(count, size).sum(axis=1)
+        pairs = zip(matrices, rivals["LKH"], strict=True)
+        theirs = np.array([matrix[rows[:-1], rows[1:]].sum() for matrix, rows in pairs])
+        excess = ours[: len(theirs)] - theirs
+        return (
+            f"of {len(theirs)} tours, {(excess < 0).sum()} are shorter than LKH's "
+            f"and {(excess > 0).sum()} longer"
+        )
+
+    rival = Entrant(lambda: [solve() for solve in solvers], len(solvers) / count)
+    return Race(
+        lambda: stops.pipe(tv.shortest_tour, XY, **options), {"LKH": rival}, note=note
+    )
+
+
 def goals() -> Iterator[Job]:
     job = functools.partial(Job, warm_up=warm_up)
     for neighborhood, seeds in (("bridge", 100), ("swap", 10)):
@@ -177,6 +226,14 @@ def goals() -> Iterator[Job]:
     for make in (scattered, clustered, repeated):
         name = f"shortest_tour, 200,000 points, {make.__name__}"
         yield job(name, functools.partial(many_points, make), seconds=60, megabytes=500)
+    for count, stops, seconds in ((1_000, 30, 2), (100, 100, None)):
+        race = functools.partial(many_tours, count, stops)
+        name = f"shortest_tour, {count:,} tours of {stops} stops"
+        yield job(name, race, ratio=2, seconds=seconds)
+    for count, centres, spread in CLUSTERS:
+        make_cities = functools.partial(blobs, count, centres, spread)
+        name = f"shortest_tour, {count:,} cities in {centres} clusters, 1 s each"
+        yield job(name, functools.partial(equal_time, make_cities, 1))
     if "TSPLIB" not in os.environ:
         print("\nroutes: without `--tsplib FOLDER`, the jobs on its files are skipped.")
         return
@@ -203,7 +260,7 @@ def goals() -> Iterator[Job]:
         ("pcb3038", 2),
         ("fi10639", 5),
     ):
-        race = functools.partial(equal_time, name, seconds)
+        race = functools.partial(equal_time, functools.partial(load, name), seconds)
         yield job(f"shortest_tour, {name}, {seconds} s each", race)
 
 
@@ -232,14 +289,16 @@ def one_way_streets(count: int) -> Race:
     return Race(lambda: stops.pipe(tv.shortest_tour, "index", distance=matrix))
 
 
-def legs(count: int) -> Race:
-    stops = scattered(count)
+def legs(count: int, by: str | None) -> Race:
+    drivers = np.random.default_rng(0).integers(count // 30, size=count)
+    stops = scattered(count).with_columns(driver=drivers)
     x, y = (
         pl.col(name) - pl.col(name).shift(-1, fill_value=pl.first(name)) for name in XY
     )
+    leg = (x * x + y * y).sqrt()
     return Race(
-        lambda: stops.pipe(tv.with_legs, XY),
-        {"Polars": lambda: stops.with_columns(leg=(x * x + y * y).sqrt())},
+        lambda: stops.pipe(tv.with_legs, XY, by=by),
+        {"Polars": lambda: stops.with_columns(leg=leg.over(by) if by else leg)},
         agree=lambda ours, theirs: np.allclose(ours["leg"], theirs["leg"]),
     )
 
@@ -265,7 +324,8 @@ def breadth(scale: str) -> Iterator[Job]:
         return {"small": 1_000, "usual": usual, "large": 10 * usual}[scale]
 
     bind, ends = functools.partial, {"start": 0, "end": -1}
-    yield Job("with_legs, plane", bind(legs, sized(100_000)))
+    yield Job("with_legs, plane", bind(legs, sized(100_000), None))
+    yield Job("with_legs, plane, by", bind(legs, sized(100_000), "driver"))
     for lazy, kind in ((False, "eager"), (True, "lazy")):
         race = bind(on_the_map, tv.with_legs, sized(100_000), lazy)
         yield Job(f"with_legs, map, {kind}", race)

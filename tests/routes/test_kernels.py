@@ -7,16 +7,17 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from tidyverbs.core.kernels.arrays import readonly
-from tidyverbs.routes.engine.chained_lk import REPAIR
+from tidyverbs.routes.engine.candidates import candidates
+from tidyverbs.routes.engine.chained_lk import FIRST_DESCENT, REPAIR
 from tidyverbs.routes.engine.greedy import greedy_order
 from tidyverbs.routes.engine.instance import Instance
 from tidyverbs.routes.engine.spec import RULES
 from tidyverbs.routes.engine.symmetric import SymmetricTsp
-from tidyverbs.routes.kernels.held_karp import set_penalties
+from tidyverbs.routes.kernels.cheapest import CHEAPEST, cheapest
+from tidyverbs.routes.kernels.held_karp import ascend, subtract_bottlenecks
 from tidyverbs.routes.kernels.hungarian import reduce_costs
 from tidyverbs.routes.kernels.kdtree import QUADRANTS, build_kdtree
-from tidyverbs.routes.kernels.kicks import ENDLESS
-from tidyverbs.routes.kernels.lin_kernighan import descend
+from tidyverbs.routes.kernels.kicks import DRAWS, kick_and_repair
 from tidyverbs.routes.kernels.metric import (
     EUCLIDEAN,
     MATRIX,
@@ -25,6 +26,16 @@ from tidyverbs.routes.kernels.metric import (
     locate,
 )
 from tidyverbs.routes.kernels.tour import new_tour
+
+
+def kicked(tsp, route, steps=30):
+    """Descend and kick. Give the last tour and the best cycle."""
+    tour = new_tour(tsp.encode(route))
+    best, draws = tour.order.copy(), np.random.default_rng(0).random((steps, DRAWS))
+    while tour.work["waiting"]:
+        kick_and_repair(tsp.graph, tour, best, FIRST_DESCENT, draws, np.zeros(1))
+    kick_and_repair(tsp.graph, tour, best, REPAIR, draws, np.full(steps, 30.0))
+    return tour, best
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 17, 300])
@@ -44,13 +55,13 @@ def test_the_tree_finds_the_nearest_points_among_many_ties(count, quadrant):
 
 
 def test_the_greedy_path_takes_the_shortest_links_first():
-    metric = locate(np.array([[7.0], [0], [100], [3], [101], [1], [15]]), EUCLIDEAN)
+    metric = locate([np.array([7.0, 0, 100, 3, 101, 1, 15])], EUCLIDEAN)
     assert metric.legs(greedy_order(metric), closed=False).sum() == 101
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
 @pytest.mark.parametrize("ends", [(True,), (False,), (False, 2), (False, 2, 5)])
-def test_a_descent_changes_the_length_by_exactly_what_it_says(symmetric, ends):
+def test_kicks_and_moves_change_the_length_by_exactly_what_they_say(symmetric, ends):
     rng = np.random.default_rng(0)
     for size in range(7, 60):
         matrix = rng.integers(0, 50, (size, size)).astype(float)
@@ -58,13 +69,13 @@ def test_a_descent_changes_the_length_by_exactly_what_it_says(symmetric, ends):
             Metric(readonly(matrix + symmetric * matrix.T), MATRIX), *ends
         )
         tsp, before = SymmetricTsp(instance), instance.pinned(rng.permutation(size))
-        tour = new_tour(tsp.encode(before))
 
-        change = descend(tsp.graph, tour, REPAIR, 0.0, ENDLESS)
+        tour, best = kicked(tsp, before)
 
-        after = tsp.decode(tour.order)
-        assert sorted(after) == list(range(size))
-        assert instance.length(after) == instance.length(before) + change
+        last, best = tsp.decode(tour.order), tsp.decode(best)
+        assert sorted(last) == sorted(best) == list(range(size))
+        assert instance.length(last) == instance.length(best) + tour.work["excess"]
+        assert instance.length(best) < instance.length(before)
         assert (tour.position == np.argsort(tour.order)).all()
 
 
@@ -86,32 +97,53 @@ def test_reduced_costs_make_the_best_assignment_free_and_change_no_ranking(value
 def test_the_legs_reported_are_the_very_ones_that_a_search_measures(name):
     rule, counts = RULES[name]
     points = np.random.default_rng(0).uniform(-80, 80, (100, counts[-1]))
-    searched = locate(points, rule).legs(np.arange(100), closed=True)
+    searched = locate(list(points.T), rule).legs(np.arange(100), closed=True)
     np.testing.assert_array_equal(legs_in_order(list(points.T), rule), searched)
 
 
 @pytest.mark.parametrize("ends", [(True,), (False,), (False, 2, 5)])
 def test_penalties_make_the_spanning_tree_like_a_tour_and_count_in_no_length(ends):
     points = np.random.default_rng(0).random((300, 2))
-    instance = Instance(locate(points, EUCLIDEAN), *ends)
-    tsp, before = SymmetricTsp(instance), instance.pinned(np.arange(300))
-    set_penalties(tsp.graph, lambda: True)
+    instance = Instance(locate(list(points.T), EUCLIDEAN), *ends)
+    tsp = SymmetricTsp(instance, rounds=50)
 
     def leaves(penalties):
-        tree = minimum_spanning_tree(
-            cdist(points, points) + penalties + penalties[:, None] + 1
-        )
-        return (np.bincount(np.ravel(tree.nonzero())) == 1).sum()
+        costs = cdist(points, points) + penalties + penalties[:, None] + 1
+        return (
+            np.bincount(np.ravel(minimum_spanning_tree(costs).nonzero())) == 1
+        ).sum()
 
     assert leaves(tsp.graph.penalties[:300]) < 0.7 * leaves(np.zeros(300))
-    tour = new_tour(tsp.encode(before))
-    change = descend(tsp.graph, tour, REPAIR, 0.0, ENDLESS)
-    after = tsp.decode(tour.order)
-    assert instance.length(after) == pytest.approx(instance.length(before) + change)
+    tour, best = kicked(tsp, instance.pinned(np.arange(300)))
+    last, best = (instance.length(tsp.decode(cycle)) for cycle in (tour.order, best))
+    assert last == pytest.approx(best + tour.work["excess"])
 
 
 def test_a_lattice_keeps_its_ties():
-    points = 0.1 * np.indices((12, 12)).reshape(2, -1).T
-    graph = SymmetricTsp(Instance(locate(points, EUCLIDEAN), closed=True)).graph
-    set_penalties(graph, lambda: True)
-    assert not graph.penalties.reshape(12, 12)[1:-1].any()
+    metric = locate(list(0.1 * np.indices((12, 12)).reshape(2, -1)), EUCLIDEAN)
+    _, _, penalties = candidates(metric, 50, lambda: True)
+    assert not penalties.reshape(12, 12)[1:-1].any()
+
+
+def test_alpha_is_how_much_an_edge_would_lengthen_the_minimum_spanning_tree():
+    matrix = np.random.default_rng(0).integers(5, 20, (15, 15)).astype(float)
+    matrix += matrix.T
+    np.fill_diagonal(matrix, np.inf)
+    near = matrix.argsort()[:, :-1].copy()
+    alphas = np.take_along_axis(matrix, near, axis=1)
+
+    _, tree = ascend(Metric(readonly(matrix), MATRIX), near, alphas, 0, lambda: True)
+    subtract_bottlenecks(tree, 0, near, alphas)
+
+    for (a, k), alpha in np.ndenumerate(alphas):
+        forced, b = matrix.copy(), near[a, k]
+        forced[a, b] = forced[b, a] = 1
+        length = minimum_spanning_tree(forced).sum() - 1 + matrix[a, b]
+        assert alpha == length - minimum_spanning_tree(matrix).sum()
+
+
+def test_a_matrix_gives_its_cheapest_columns_and_then_those_in_other_directions():
+    places = np.array([0.0, *range(1, 15), -50, -60])
+    near, costs = cheapest(abs(places - places[:, None]), 0, 1)
+    assert near[0, : CHEAPEST + 1].tolist() == [*range(1, CHEAPEST + 1), 15]
+    assert costs[0, CHEAPEST:].tolist() == [50, np.inf, np.inf, np.inf]

@@ -99,8 +99,8 @@ def test_a_matrix_is_read_from_row_to_column_in_any_container():
 @pytest.mark.parametrize(
     ("indices", "message"),
     [
-        ([0, 1, 1, 0], "each index once .* is 1 in row 2"),
-        ([0, 1, 2, 3, 0], "each index once .* is 0 in row 4"),
+        ([0, 1, 1, 0], "each index once.* is 1 in row 2"),
+        ([0, 1, 2, 3, 0], "each index once.* is 0 in row 4"),
         ([1, 2, 3, 4], "from 0 to 3, .* is 4 in row 3"),
         ([0, -1], "is -1 in row 1"),
         ([0.0, 1.5], "is 1.5 in row 1"),

@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -47,3 +48,20 @@ def test_three_axes_show_their_names_without_escapes():
     stops = STOPS.rename({"x": "fat %", "y": "R&D"})
     scene = stops.pipe(tv.plot_tour, stops.columns).layout.scene
     assert (scene.xaxis.title.text, scene.yaxis.title.text) == ("fat %", "R&D")
+
+
+def test_each_group_is_drawn_as_its_own_tour():
+    stops = pl.DataFrame({"van": ["a", "<b>", "a", "<b>"], "x": [0, 5, 3, 6], "y": 0})
+    figure = stops.pipe(tv.plot_tour, ["x", "y"], by="van", label="x")
+    drawn = {trace.name: list(trace.x) for trace in figure.data}
+    assert drawn == {"a": [0, 3, 0], "&lt;b&gt;": [5, 6, 5], "start": [0, 5]}
+    assert figure.data[0].hovertext[1] == "a<br>3"
+    assert figure.layout.title.text == "2 tours, 4 stops, length 8"
+
+
+def test_many_tours_share_a_few_traces_with_gaps_between_them():
+    stops = pl.DataFrame({"van": np.arange(2_000) // 2, "x": range(2_000)})
+    figure = stops.pipe(tv.plot_tour, "x", by="van", closed=False)
+    assert len(figure.data) < 20
+    np.testing.assert_array_equal(figure.data[0].y[:5], [0, 1, np.nan, 0, 1])
+    assert sum(np.isfinite(trace.x).sum() for trace in figure.data[:-2]) == 2_000

@@ -305,7 +305,7 @@ def test_scouts_alone_come_upon_the_best_of_few_routes(kind, ends):
 @every_search
 def test_a_seed_repeats_and_another_differs(search):
     stops = scattered(2000)
-    first, again, other = (stops.pipe(search, XY, steps=20, seed=s) for s in (1, 1, 2))
+    first, again, other = (stops.pipe(search, XY, steps=99, seed=s) for s in (1, 1, 2))
     assert first.equals(again)
     assert not first.equals(other)
 

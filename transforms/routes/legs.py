@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Frame, add_columns
 from tidyverbs.routes.engine.spec import Distance, RouteSpec
 
@@ -11,6 +11,7 @@ def with_legs(
     frame: Frame,
     coords: Columns,
     *,
+    by: Inputs | None = None,
     distance: Distance = "euclidean",
     closed: bool = True,
     name: str | None = None,
@@ -23,7 +24,9 @@ def with_legs(
     ----------
     coords
         One to three columns of coordinates. With a matrix, one column of 0-based
-        indices into it, each at most once.
+        indices into it, each at most once in a tour.
+    by
+        Each of these groups is a tour of its own, wherever its rows lie.
     distance
         `"euclidean"`; `"haversine"`, for `[latitude, longitude]` in degrees, giving
         kilometres; a TSPLIB rule (`"EUC_2D"`, `"EUC_3D"`, `"CEIL_2D"`, `"ATT"`,
@@ -39,10 +42,10 @@ def with_legs(
     >>> stops.pipe(tv.with_legs, ["x", "y"])["leg"].to_list()
     [3.0, 4.0, 5.0]
     """
-    spec = RouteSpec(FrameChecks("with_legs", frame), coords, distance, closed)
+    spec = RouteSpec(FrameChecks("with_legs", frame), coords, by, distance, closed)
     return add_columns(
         spec.check.guarded(frame),
-        spec.names,
+        spec.inputs,
         lambda data: [spec.legs(data)],
         {spec.leg_name(name): pl.Float64},
     )

@@ -2,13 +2,14 @@
 
 import functools
 
-from tidyverbs.core.checks import Columns, FrameChecks
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Frame
 from tidyverbs.routes.engine.bee_colony import colony_order
 from tidyverbs.routes.engine.chained_lk import improved_order, shortest_order
-from tidyverbs.routes.engine.search import Row, TourSearch
+from tidyverbs.routes.engine.search import TourSearch
 from tidyverbs.routes.engine.som import som_order
 from tidyverbs.routes.engine.spec import Distance, RouteSpec
+from tidyverbs.routes.engine.tour_rows import Row
 from tidyverbs.routes.kernels.bee_colony import NEIGHBORHOODS
 
 MAX_COLONY_STOPS, MAX_BEES, MAX_NEURONS = 10_000, 1_000, 10
@@ -18,6 +19,7 @@ def shortest_tour(
     frame: Frame,
     coords: Columns,
     *,
+    by: Inputs | None = None,
     distance: Distance = "euclidean",
     closed: bool = True,
     start: Row | None = None,
@@ -37,16 +39,19 @@ def shortest_tour(
     ----------
     coords, distance, closed, name
         As in `with_legs`. A matrix may be asymmetric, and `inf` where there is no way.
+    by
+        Make a tour of each of these groups, just as it would be made alone. The tours
+        follow one another, in the order in which the groups first appear.
     start, end
-        The rows to visit first and last: a row number (-1 is the last row), or a
-        condition such as `pl.col("stop") == "depot"`. By default a closed tour starts
-        at the first row, and an open path wherever is best.
+        The rows to visit first and last in each group: a row number (-1 is the last
+        row), or a condition such as `pl.col("stop") == "depot"`. By default a closed
+        tour starts at the first row, and an open path wherever is best.
     steps
         Kicks in each of two parallel chains. The default grows with the stops.
     seed
         One seed gives one tour, unless there is a `time_limit`.
     time_limit
-        Seconds to search. Without `steps`, they are all used.
+        Seconds to search, for all groups together. Without `steps`, they are all used.
 
     Examples
     --------
@@ -56,8 +61,23 @@ def shortest_tour(
     >>> path = stops.pipe(tv.shortest_tour, ["x", "y"], closed=False, start=0, end=-1)
     >>> path["id"].to_list()
     ['A', 'B', 'C', 'D']
+    >>> days = pl.DataFrame({"day": [1, 2, 1, 2, 1], "km": [0, 9, 5, 0, 2]})
+    >>> depot = pl.col("km") == 0
+    >>> days.pipe(tv.shortest_tour, "km", by="day", start=depot, closed=False)
+    shape: (5, 3)
+    ┌─────┬─────┬──────┐
+    │ day ┆ km  ┆ leg  │
+    │ --- ┆ --- ┆ ---  │
+    │ i64 ┆ i64 ┆ f64  │
+    ╞═════╪═════╪══════╡
+    │ 1   ┆ 0   ┆ 2.0  │
+    │ 1   ┆ 2   ┆ 3.0  │
+    │ 1   ┆ 5   ┆ null │
+    │ 2   ┆ 0   ┆ 9.0  │
+    │ 2   ┆ 9   ┆ null │
+    └─────┴─────┴──────┘
     """
-    spec = RouteSpec(FrameChecks("shortest_tour", frame), coords, distance, closed)
+    spec = RouteSpec(FrameChecks("shortest_tour", frame), coords, by, distance, closed)
     search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     return search.run(frame, shortest_order)
 
@@ -66,6 +86,7 @@ def improve_tour(
     frame: Frame,
     coords: Columns,
     *,
+    by: Inputs | None = None,
     distance: Distance = "euclidean",
     closed: bool = True,
     start: Row | None = None,
@@ -87,7 +108,7 @@ def improve_tour(
     start, end
         As in `shortest_tour`: `start=0, end=-1` keeps the ends of a path. Other rows
         are moved to the ends first, and that is the tour to beat.
-    steps, seed, time_limit
+    by, steps, seed, time_limit
         As in `shortest_tour`. `steps=0` makes no kicks, for a quick polish.
 
     Examples
@@ -98,16 +119,16 @@ def improve_tour(
     >>> crossed.pipe(tv.improve_tour, ["x", "y"])["leg"].sum()
     14.0
     """
-    spec = RouteSpec(FrameChecks("improve_tour", frame), coords, distance, closed)
+    spec = RouteSpec(FrameChecks("improve_tour", frame), coords, by, distance, closed)
     search = TourSearch(spec, start, end, steps, seed, time_limit, name)
-    search.improves = True
-    return search.run(frame, improved_order)
+    return search.run(frame, improved_order, improves=True)
 
 
 def bee_colony_tour(
     frame: Frame,
     coords: Columns,
     *,
+    by: Inputs | None = None,
     distance: Distance = "euclidean",
     closed: bool = True,
     start: Row | None = None,
@@ -131,7 +152,7 @@ def bee_colony_tour(
     ----------
     coords, distance, closed, name
         As in `with_legs`.
-    start, end, seed, time_limit
+    by, start, end, seed, time_limit
         As in `shortest_tour`.
     bees
         The size of the colony.
@@ -155,7 +176,7 @@ def bee_colony_tour(
     19.0
     """
     check = FrameChecks("bee_colony_tour", frame)
-    spec = RouteSpec(check, coords, distance, closed)
+    spec = RouteSpec(check, coords, by, distance, closed)
     search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     bees = check.integer("bees", bees, 1, MAX_BEES)
     neighborhood = check.choice("neighborhood", neighborhood, NEIGHBORHOODS)
@@ -173,6 +194,7 @@ def som_tour(
     frame: Frame,
     coords: Columns,
     *,
+    by: Inputs | None = None,
     distance: Distance = "euclidean",
     closed: bool = True,
     start: Row | None = None,
@@ -194,7 +216,7 @@ def som_tour(
     ----------
     coords, distance, closed, name
         As in `with_legs`, but neurons need coordinates, so a matrix is refused.
-    start, end, seed, time_limit
+    by, start, end, seed, time_limit
         As in `shortest_tour`. An open path is learned by a chain, not a ring.
     neurons
         Neurons for each stop, once the ring is fully grown.
@@ -216,7 +238,7 @@ def som_tour(
             "`distance` must name a rule, since neurons move among coordinates. "
             "For a matrix, use `shortest_tour` or `bee_colony_tour`."
         )
-    spec = RouteSpec(check, coords, distance, closed)
+    spec = RouteSpec(check, coords, by, distance, closed)
     search = TourSearch(spec, start, end, steps, seed, time_limit, name)
     check.positive("learning_rate", learning_rate)
     solve = functools.partial(

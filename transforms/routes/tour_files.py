@@ -55,7 +55,7 @@ def read_tour(
 
     check = FrameChecks("read_tour", cities, "cities")
     name = check.numeric_column("city", city)
-    rows = collected(check.guarded(cities))
+    rows = check.guarded(cities.lazy()).collect()
     known = _city_numbers(check, rows, name)
     if (unknown := ~np.isin(tour.to_numpy(), known.to_numpy())).any():
         at = int(unknown.argmax())

@@ -16,7 +16,7 @@ MATRIX = np.random.default_rng(0).integers(1, 100, (12, 12))
 
 def stops():
     x, y = np.random.default_rng(1).integers(0, 90, (2, 12))
-    return pl.DataFrame({"city": range(12), "x": x, "y": y})
+    return pl.DataFrame({"city": range(12), "van": [1, 2, 1] * 4, "x": x, "y": y})
 
 
 CASES = [
@@ -40,6 +40,25 @@ CASES = [
         depends_on=("order",),
         **XY,
         **SEARCH,
+    ),
+    Case(
+        "with_legs",
+        stops,
+        kwargs={"by": "van"},
+        variant="by",
+        does="reorders",
+        depends_on=("order",),
+        **XY,
+    ),
+    Case("shortest_tour", stops, kwargs={"by": "van"}, variant="by", **XY, **SEARCH),
+    Case(
+        "plot_tour",
+        stops,
+        kwargs={"by": "van"},
+        variant="by",
+        does="plots",
+        collects=True,
+        **XY,
     ),
     Case("bee_colony_tour", stops, kwargs={"steps": 3}, **XY, **SEARCH),
     Case("som_tour", stops, kwargs={"steps": 10}, **XY, **SEARCH),

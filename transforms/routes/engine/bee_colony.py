@@ -7,6 +7,7 @@ from tidyverbs.routes.engine.budget import TourBudget
 from tidyverbs.routes.engine.instance import Instance
 from tidyverbs.routes.engine.symmetric import SymmetricTsp
 from tidyverbs.routes.kernels.bee_colony import BEST, Colony, Neighborhood, take_turns
+from tidyverbs.routes.kernels.kicks import DRAWS
 from tidyverbs.routes.kernels.tour import new_tour
 
 
@@ -29,7 +30,7 @@ def colony_order(
 
     scratch, turn = new_tour(orders[0]), 0
     steps = budget.steps(min(neighborhood.steps * size, neighborhood.max_steps))
-    for count, _ in budget.slices(bees * steps, 1 + 5_000 // size):
-        take_turns(tsp.graph, colony, scratch, (turn, turn + count), rng)
+    for count, _ in budget.slices(bees * steps, 1 + 10_000 // size):
+        take_turns(tsp.graph, colony, scratch, turn, rng.random((count, DRAWS)), rng)
         turn += count
     return tsp.decode(orders[BEST])

@@ -1,16 +1,50 @@
-"""Candidate lists: the few stops to which a search tries to link each stop."""
+"""Candidate lists: the few stops to which a search tries to link each stop.
+
+They are the best of a wider pool, by distance or by alpha-nearness, and the nearest in
+each quadrant, which are what links one cluster to the next.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.core.threads import in_blocks
+from tidyverbs.routes.kernels.cheapest import CHEAPEST, cheapest
+from tidyverbs.routes.kernels.held_karp import (
+    SpanningTree,
+    ascend,
+    subtract_bottlenecks,
+)
 from tidyverbs.routes.kernels.kdtree import QUADRANTS, build_kdtree
 from tidyverbs.routes.kernels.metric import Metric
 
-NEAREST = 5
-"""Neighbours among points, besides the nearest in each quadrant."""
-CHEAPEST, DIRECTIONS = 9, 4
-"""Neighbours in a matrix: the cheapest, and the cheapest in other directions."""
+NEAREST, PER_QUADRANT = 10, 2
+"""A point's pool."""
+BEST = 5
+"""The candidates chosen from a pool, beside those that it requires."""
+BLOCK = 4096
+
+
+class CandidatePool(NamedTuple):
+    """A row of neighbours for each stop. Infinite costs pad a short row."""
+
+    near: Ints
+    costs: Floats
+    required: Flags
+
+
+def candidates(
+    metric: Metric, rounds: int, has_time: Callable[[], bool]
+) -> tuple[Ints, Floats, Floats]:
+    """Give the lists, their distances, and the penalties after `rounds` of ascent."""
+    pool = _point_pool(metric) if metric.has_points else matrix_pool(metric.table)
+    near, costs = _chosen(pool, penalties := np.zeros(len(pool.near)), None)
+    if rounds:
+        penalties, tree = ascend(metric, near, costs, rounds, has_time)
+        near, costs = _chosen(pool, penalties, tree)
+    return near, costs, penalties
 
 
 def nearest(points: Floats, queries: Floats, count: int) -> Ints:
@@ -22,54 +56,64 @@ def nearest(points: Floats, queries: Floats, count: int) -> Ints:
     return np.vstack(found)
 
 
-def candidates(metric: Metric) -> tuple[Ints, Floats]:
-    """List each stop's neighbours and their distances, nearest first.
+def matrix_pool(matrix: Floats) -> CandidatePool:
+    """Pool each row's cheapest columns, and require those in other directions."""
+    parts = in_blocks(lambda a, b: cheapest(matrix, a, b), len(matrix), 128)
+    near, costs = map(np.concatenate, zip(*parts, strict=True))
+    required = np.zeros(near.shape, np.bool_)
+    required[:, CHEAPEST:] = True
+    return CandidatePool(near, costs, required)
 
-    A short list is padded with infinite distances.
-    """
-    if not metric.has_points:
-        return cheapest(metric.table)
+
+def _point_pool(metric: Metric) -> CandidatePool:
     # Quadrants are taken in the two widest coordinates: on the globe, along the ground.
-    points = metric.table[:, np.argsort(-np.ptp(metric.table, axis=0), kind="stable")]
-    tree = build_kdtree(points)
-    near = np.empty((len(points), NEAREST + len(QUADRANTS)), np.int64)
-    costs = np.empty(near.shape)
+    widths = np.ptp(metric.table, axis=0)
+    tree = build_kdtree(metric.table[:, np.argsort(-widths, kind="stable")])
+    shape = len(tree.ids), 1 + NEAREST + PER_QUADRANT * len(QUADRANTS)
+    pool = CandidatePool(
+        np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.bool_)
+    )
 
     def fill(start: int, stop: int) -> None:
         stops, queries = tree.ids[start:stop], tree.points[start:stop]
-        lists = [tree.nearest(queries, 1, quadrant) for quadrant in QUADRANTS]
-        found = np.sort(np.hstack([tree.nearest(queries, NEAREST + 1), *lists]))
-        lengths = metric.between(stops.repeat(found.shape[1]), found.clip(0).ravel())
-        lengths = lengths.reshape(found.shape)
-        repeated = np.diff(found, prepend=-1) == 0
-        lengths[repeated | (found == stops[:, None])] = np.inf
-        ranks = np.argsort(lengths, kind="stable")[:, :-1]  # the stop itself goes
-        costs[stops] = np.take_along_axis(lengths, ranks, axis=1)
-        near[stops] = np.take_along_axis(found, ranks, axis=1)
+        lists = [tree.nearest(queries, PER_QUADRANT, way) for way in QUADRANTS]
+        # The lowest bit is 0 for a quadrant's nearest, so it sorts before its repeats.
+        keys = 2 * np.hstack([*lists, tree.nearest(queries, 1 + NEAREST)]) + 1
+        keys[:, : PER_QUADRANT * len(lists) : PER_QUADRANT] -= 1
+        keys.sort()
+        near = np.where(keys < 0, stops[:, None], keys >> 1)
+        costs = metric.between(stops.repeat(shape[1]), near.ravel()).reshape(near.shape)
+        costs[near == stops[:, None]] = np.inf
+        costs[:, 1:][near[:, 1:] == near[:, :-1]] = np.inf
+        pool.near[stops], pool.costs[stops], pool.required[stops] = (
+            near,
+            costs,
+            ~keys & 1,
+        )
 
-    in_blocks(fill, len(points), 4096)
-    return near, costs
+    in_blocks(fill, shape[0], BLOCK)
+    return pool
 
 
-def cheapest(matrix: Floats) -> tuple[Ints, Floats]:
-    """List each row's cheapest columns and their costs, as `candidates` does.
+def _chosen(
+    pool: CandidatePool, penalties: Floats, tree: SpanningTree | None
+) -> tuple[Ints, Floats]:
+    """Keep the best and the required, and sort them by distance plus penalty."""
 
-    A matrix has no quadrants. In their place, the later picks pass over any column that
-    is cheaper to reach from an earlier pick, and so lies in the same direction.
-    """
-    near = np.empty((len(matrix), CHEAPEST + DIRECTIONS), np.int64)
-    costs = np.empty(near.shape)
+    def choose(start: int, stop: int) -> tuple[Ints, Floats]:
+        near, costs = pool.near[start:stop], pool.costs[start:stop]
+        rows, scores = np.arange(stop - start)[:, None], costs + penalties[near]
+        if tree is not None:
+            subtract_bottlenecks(tree, start, near, scores)
+        keep = pool.required[start:stop].copy()
+        keep[rows, scores.argsort(kind="stable")[:, :BEST]] = True
+        costs = np.where(keep, costs, np.inf)
+        ranks = (costs + penalties[near]).argsort(kind="stable")[
+            :, : BEST + len(QUADRANTS)
+        ]
+        return near[rows, ranks], costs[rows, ranks]
 
-    def fill(start: int, stop: int) -> None:
-        rows, each = matrix[start:stop].copy(), np.arange(stop - start)
-        rows[each, start + each] = np.inf
-        shadowed = np.zeros(rows.shape, np.bool_)
-        for k in range(near.shape[1]):
-            if k >= CHEAPEST:
-                rows[shadowed] = np.inf
-            near[start:stop, k] = picks = rows.argmin(axis=1)
-            costs[start:stop, k], rows[each, picks] = rows[each, picks], np.inf
-            shadowed |= matrix[picks] < rows
-
-    in_blocks(fill, len(matrix), 128)
+    near, costs = map(
+        np.concatenate, zip(*in_blocks(choose, len(penalties), BLOCK), strict=True)
+    )
     return near, costs

@@ -4,28 +4,31 @@ Before the kicks, the longest legs are reconnected among themselves, which order
 clusters. After them, the tours of two parallel chains are merged.
 """
 
-from collections.abc import Sequence
-from operator import methodcaller
+import functools
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.routes.engine.budget import TourBudget
 from tidyverbs.routes.engine.greedy import greedy_order
 from tidyverbs.routes.engine.instance import Instance
 from tidyverbs.routes.engine.symmetric import SymmetricTsp
-from tidyverbs.routes.kernels.held_karp import set_penalties
-from tidyverbs.routes.kernels.kicks import kick_and_repair
-from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph, MoveLimits, descend
+from tidyverbs.routes.kernels.kicks import DRAWS, kick_and_repair
+from tidyverbs.routes.kernels.lin_kernighan import MoveLimits
 from tidyverbs.routes.kernels.tour import new_tour
 
-FIRST_DESCENT, REPAIR = MoveLimits(50, reach=50_000), MoveLimits(25, reach=5_000)
-TEMPERATURE, FULL_KICKS = 2.0, 12
+FIRST_DESCENT = MoveLimits(depth=50, reach=50_000, nodes=256)
+REPAIR = MoveLimits(depth=8, reach=5_000, new_edges_only=True)
+TEMPERATURE, FULL_KICKS = 3.0, 12
 """The first temperature, in typical legs, and the kicks a stop that it calls for."""
+MIN_PREPARED = 64
+"""With fewer stops, a greedy start and penalties cost more time than they save."""
+MAX_ROUNDS = 100
+"""Rounds of ascent: one for every four stops, up to this."""
 MAX_TANGLED = 5_000
 """Past this many stops a tangled order is dropped: untangling takes quadratic time."""
-ASCENT_SHARE, CHAINS_SHARE = 0.2, 0.96
+ASCENT_SHARE, CHAINS_SHARE = 0.2, 0.92
 """The shares of a time limit at which the penalties' ascent and the chains end."""
 MIN_CUTS = 10
 """Long legs are cut in rounds: a tenth of all legs, then half as many, down to this."""
@@ -35,9 +38,9 @@ def shortest_order(
     instance: Instance, budget: TourBudget, rng: np.random.Generator
 ) -> Ints:
     """Search from a greedy route."""
-    return _search(
-        instance, instance.opened(greedy_order(instance.metric)), budget, rng
-    )
+    small = instance.size < MIN_PREPARED
+    order = np.arange(instance.size) if small else greedy_order(instance.metric)
+    return _search(instance, instance.opened(order), budget, rng)
 
 
 def improved_order(
@@ -56,12 +59,12 @@ def improved_order(
 def _search(
     instance: Instance, order: Ints, budget: TourBudget, rng: np.random.Generator
 ) -> Ints:
-    tsp = SymmetricTsp(instance)
-    nodes = instance.size * (2 if tsp.directed else 1)
+    prepared = budget.max_steps != 0 and instance.size >= MIN_PREPARED
+    rounds = prepared * min(instance.size // 4, MAX_ROUNDS)
+    tsp = SymmetricTsp(instance, rounds, budget.until(ASCENT_SHARE).has_time)
+    size = instance.size * (3 if tsp.directed else 1)  # those are the hardest
     # Enough kicks to solve small problems, and then in proportion to the size.
-    steps = budget.steps(min(25 + nodes**2 // 14, 3_000 + nodes // 3))
-    if steps and instance.metric.has_points:
-        set_penalties(tsp.graph, budget.until(ASCENT_SHARE).has_time)
+    steps = budget.steps(min(25 + size**2 // 14, 3_000 + size // 3))
     cuts = 0 if tsp.directed else instance.size // 10
 
     def reconnect(order: Ints, legs: Ints, kicks: int) -> Ints:
@@ -72,12 +75,12 @@ def _search(
     # A stop in a tight cluster has no candidate outside it, so no move reorders such
     # clusters. In the subproblem of the long legs' ends alone, it has.
     if cuts >= MIN_CUTS:
-        [order] = _chains(tsp, order, 0, budget, [rng])
+        [order] = _chains(tsp, order, 0, budget, rng)
     while cuts >= MIN_CUTS and budget.has_time():
         longest = np.argsort(instance.metric.legs(order, False), kind="stable")[-cuts:]
-        order, cuts = reconnect(order, longest, cuts), cuts // 2
+        order, cuts = reconnect(order, longest, 3 * cuts), cuts // 2
 
-    routes = _chains(tsp, order, steps, budget.until(CHAINS_SHARE), rng.spawn(2))
+    routes = _chains(tsp, order, steps, budget.until(CHAINS_SHARE), rng, 2)
     order, other = sorted(routes, key=instance.length)
     # Tour merging: keep the edges that both routes have, and search among the rest.
     unshared = np.flatnonzero(abs(np.diff(np.argsort(other)[order])) != 1)
@@ -104,7 +107,7 @@ def _reconnected(
     long = heads != tails
     tsp.graph.fixed_edge[heads[long]] = tails[long]
     tsp.graph.fixed_edge[tails[long]] = heads[long]
-    [route] = _chains(tsp, np.arange(len(ends)), steps, budget.quiet(), [rng])
+    [route] = _chains(tsp, np.arange(len(ends)), steps, budget.quiet(), rng)
     visit = np.argsort(route)
 
     segment = np.arange(len(firsts)).repeat(lasts - firsts + 1)
@@ -112,41 +115,34 @@ def _reconnected(
     return order[np.argsort(visit[heads][segment] * 2 * instance.size + along)]
 
 
-class _KickChain:
-    """One run of kicks, and the best cycle that it has met."""
-
-    def __init__(self, graph: CandidateGraph, cycle: Ints, rng: np.random.Generator):
-        self.graph, self.tour, self.rng = graph, new_tour(cycle, active=False), rng
-        self.best, self._excess = cycle.copy(), 0.0
-
-    def kick(self, count: int, temperature: float) -> None:
-        self._excess += kick_and_repair(
-            self.graph, self.tour, REPAIR, temperature, count, self.rng
-        )
-        if self._excess < 0:
-            self.best[:], self._excess = self.tour.order, 0.0
-
-
 def _chains(
     tsp: SymmetricTsp,
     order: Ints,
     steps: float,
     budget: TourBudget,
-    rngs: Sequence[np.random.Generator],
+    rng: np.random.Generator,
+    count: int = 1,
 ) -> list[Ints]:
-    """Descend from a route, kick it in parallel chains, and give the best of each."""
-    (metric, closed, _, _), tour = tsp.instance, new_tour(tsp.encode(order))
+    """Descend from a route, kick it in parallel chains, and give each one's best."""
+    graph, tour = tsp.graph, new_tour(tsp.encode(order))
+    best, no_draws = tour.order.copy(), np.zeros((1, DRAWS))
     while tour.work["waiting"] and budget.has_time():
-        descend(tsp.graph, tour, FIRST_DESCENT, 0.0, 256)
+        kick_and_repair(graph, tour, best, FIRST_DESCENT, no_draws, no_draws[0, :1])
+    chains = [(new_tour(best, active=False), best.copy()) for _ in range(count)]
+    legs = np.sort(tsp.instance.metric.legs(tsp.decode(best), tsp.instance.closed))
+    leg = min(legs.mean(), 3 * legs[len(legs) // 2])  # a few huge legs do not count
+    # In a small tour, a deep move finds nothing that another kick would not.
+    repair = REPAIR._replace(depth=min(max(len(best) // 16, 1), REPAIR.depth))
 
-    chains = [_KickChain(tsp.graph, tour.order, rng) for rng in rngs]
-    legs = metric.legs(tsp.decode(tour.order), closed)
-    leg = float(min(legs.mean(), 3 * np.median(legs)))  # a few huge legs do not count
-    # A slice ends in a wait for the other chains and a copy of the best tour.
-    size, done = min(4 + len(order) // 8, 256), 0
-    for count, spent in budget.slices(steps, size):
+    def advance(draws: Floats, temperatures: Floats, chain: int) -> None:
+        kick_and_repair(graph, *chains[chain], repair, draws[chain], temperatures)
+
+    done = 0
+    for kicks, spent in budget.slices(steps, min(64 + len(order), 256)):
         # Annealing pays only where there will be kicks enough to cool down.
-        share = min(done / spent / len(order) / FULL_KICKS, 1.0) if spent else 0.0
-        temperature, done = TEMPERATURE * leg * share * (1 - spent), done + count
-        in_parallel(methodcaller("kick", count, temperature), chains)
-    return [tsp.decode(chain.best) for chain in chains]
+        total = done / spent if done else (steps if budget.seconds == np.inf else 1)
+        first = TEMPERATURE * leg * min(total / len(order) / FULL_KICKS, 1)
+        temperatures = first * np.maximum(1 - spent - np.arange(kicks) / total, 0)
+        draws, done = rng.random((count, kicks, DRAWS)), done + kicks
+        in_parallel(functools.partial(advance, draws, temperatures), range(count))
+    return [tsp.decode(best) for _, best in chains]

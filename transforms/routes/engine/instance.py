@@ -1,5 +1,6 @@
 """A problem instance: the stops, and how the route begins and ends."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -83,7 +84,7 @@ class Instance(NamedTuple):
 
     def brute_force(self) -> Ints:
         """Measure every route through a few stops, and give the shortest."""
-        orders = np.array(list(itertools.permutations(range(self.size))))
+        orders = _permutations(self.size)
         for column, stop in ((0, 0 if self.closed else self.start), (-1, self.end)):
             if stop is not None:
                 orders = orders[orders[:, column] == stop]
@@ -92,6 +93,12 @@ class Instance(NamedTuple):
         return np.asarray(orders[counted.sum(axis=1).argmin()])
 
 
+@functools.cache
+def _permutations(size: int) -> Ints:
+    return np.array(list(itertools.permutations(range(size))))
+
+
 def rotated(cycle: Ints, first: int) -> Ints:
     """Begin a cycle at this stop."""
-    return np.roll(cycle, -int(np.argmax(cycle == first)))
+    at = (cycle == first).argmax()
+    return np.concatenate([cycle[at:], cycle[:at]])

@@ -9,10 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidyverbs.core.arrays import finite_matrix, floats
-from tidyverbs.core.checks import Columns, FrameChecks, quoted
+from tidyverbs.core.checks import Columns, FrameChecks, Inputs, quoted
 from tidyverbs.core.frames import Data
-from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
-from tidyverbs.routes.engine.matrices import checked_matrix, submatrix
+from tidyverbs.core.groups import Groups, group_ids
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
+from tidyverbs.routes.engine.matrices import checked_matrix
 from tidyverbs.routes.kernels import metric
 from tidyverbs.routes.kernels.metric import GEO, HAVERSINE, MATRIX, Metric
 
@@ -41,13 +42,20 @@ LATITUDES, LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
 class RouteSpec:
-    """The checked `coords`, `distance` and `closed` of one call."""
+    """The checked `coords`, `by`, `distance` and `closed` of one call."""
 
     def __init__(
-        self, check: FrameChecks, coords: Columns, distance: Distance, closed: bool
+        self,
+        check: FrameChecks,
+        coords: Columns,
+        by: Inputs | None,
+        distance: Distance,
+        closed: bool,
     ) -> None:
         self.check, self.closed = check, check.flag("closed", closed)
-        self.names = check.numeric("coords", coords)
+        self.by = check.keys("by", by)
+        self.names = check.numeric("coords", coords, taken={"by": self.by})
+        self.inputs = [*self.names, *self.by]
         if isinstance(distance, str):
             self.rule, counts = RULES[check.choice("distance", distance, RULES)]
             wanted = f'{" or ".join(map(str, counts))} columns for "{distance}"'
@@ -68,17 +76,30 @@ class RouteSpec:
         """Name the column of legs, which may refresh an earlier one."""
         refreshes = name is None and self.check.schema.get("leg") == pl.Float64
         name = "leg" if refreshes else self.check.new_name(name, "leg")
-        if name in self.names:
-            raise self.check.error(
-                f'"{name}" is in `coords`. Pass another `name=` for the legs.'
-            )
+        for arg, names in (("coords", self.names), ("by", self.by)):
+            if name in names:
+                raise self.check.error(
+                    f'"{name}" is in `{arg}`. Pass another `name=` for the legs.'
+                )
         return name
 
-    def columns(self, data: Data) -> list[Floats]:
+    def groups(self, data: Data) -> Groups:
+        """Number the tours. Without `by` there is one, unless there are no rows."""
+        if self.by:
+            return group_ids([data[name] for name in self.by])
+        ids = np.zeros(len(data[self.names[0]]), np.int32)
+        return Groups(readonly(ids), np.arange(min(len(ids), 1)))
+
+    def in_group(self, data: Data, row: int) -> str:
+        """Name a row's group, for a message."""
+        keys = ", ".join(f"{name} = {_shown(data[name][row])}" for name in self.by)
+        return f" in the group {keys}" if keys else ""
+
+    def columns(self, data: Data, groups: Groups | None) -> list[Floats]:
         """Read the coordinates, and refuse a value that is no place."""
         columns = [floats(data[name]) for name in self.names]
         if self.rule == MATRIX:
-            self._check_indices(data, *columns)
+            self._check_indices(data, groups, *columns)
             return columns
         limits: Sequence[float] = [MAX_COORDINATE] * 3
         wanted = f"values within {MAX_COORDINATE:g} of 0"
@@ -91,29 +112,38 @@ class RouteSpec:
                 self._refuse(data, name, ~(abs(values) <= limit), wanted)
         return columns
 
-    def metric_of(self, columns: list[Floats]) -> Metric:
-        """Give the metric in which row i is stop i."""
-        if self.rule != MATRIX:
-            return metric.locate(np.column_stack(columns), self.rule)
-        stops = columns[0].astype(np.int64)
-        return Metric(readonly(submatrix(self.matrix, stops, stops)), MATRIX)
+    def located(self, columns: list[Floats]) -> tuple[Metric, Ints]:
+        """Give the metric, and each row's stop in it."""
+        if self.rule == MATRIX:
+            return Metric(self.matrix, MATRIX), columns[0].astype(np.int64)
+        stops = np.arange(len(columns[0]))
+        return metric.locate(columns, self.rule), stops
 
     def legs(self, data: Data) -> pl.Series:
-        """Measure from each row to the next. The end of an open path has no leg."""
-        columns = self.columns(data)
-        if self.rule == MATRIX:
-            route = columns[0].astype(np.int64)
-            legs = pl.Series(Metric(self.matrix, MATRIX).legs(route, closed=True))
-        else:
-            legs = pl.Series(metric.legs_in_order(columns, self.rule))
-        return legs if self.closed else legs[:-1].append(legs.clear(min(len(legs), 1)))
+        """Measure from each row to the next of its tour."""
+        if self.by or self.rule == MATRIX:
+            groups = self.groups(data)
+            measure, stops = self.located(self.columns(data, groups))
+            following = metric.successors(*groups)
+            legs = measure.between(stops, stops[following])
+            return self.ended(legs, np.flatnonzero(following <= np.arange(len(legs))))
+        legs = metric.legs_in_order(self.columns(data, None), self.rule)
+        return self.ended(legs, np.arange(max(len(legs) - 1, 0), len(legs)))
 
-    def _check_indices(self, data: Data, indices: Floats) -> None:
+    def ended(self, legs: Floats, lasts: Ints) -> pl.Series:
+        """Make a column of legs, with none from the last rows of open paths."""
+        return pl.Series(legs) if self.closed else pl.Series(legs).scatter(lasts, None)
+
+    def _check_indices(
+        self, data: Data, groups: Groups | None, indices: Floats
+    ) -> None:
         last, [name] = len(self.matrix) - 1, self.names
         wanted = f"indices into `distance`, from 0 to {last:,}"
         self._refuse(data, name, indices != indices.clip(0, last).round(), wanted)
-        repeated = ~pl.Series(indices).is_first_distinct().to_numpy()
-        wanted = "each index once (`closed=True` makes the way back)"
+        visits = indices + (0 if groups is None else groups.ids * (last + 1.0))
+        repeated = np.ones(len(visits), np.bool_)
+        repeated[np.unique(visits, return_index=True)[1]] = False
+        wanted = "each index once in a tour (`closed=True` makes the way back)"
         self._refuse(data, name, repeated, wanted)
 
     def _refuse(self, data: Data, name: str, bad: Flags, wanted: str) -> None:
@@ -122,8 +152,18 @@ class RouteSpec:
             row = int(bad.argmax())
             raise self.check.error(
                 f'`coords` must hold {wanted}, but "{name}" is '
-                f"{values[row, 0]:.12g} in row {row}."
+                f"{values[row, 0]:.12g} in row {row}{self.in_group(data, row)}."
             )
+
+
+def _shown(value: object) -> str:
+    return (
+        "null"
+        if value is None
+        else f'"{value}"'
+        if isinstance(value, str)
+        else str(value)
+    )
 
 
 def _named_backwards(first: str, second: str) -> bool:

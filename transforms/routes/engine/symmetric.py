@@ -6,27 +6,40 @@ becomes two nodes with a fixed edge, one to arrive at and one to leave from (Jon
 Volgenant's transformation).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Ints, readonly
-from tidyverbs.routes.engine.candidates import candidates, cheapest
+from tidyverbs.routes.engine.candidates import candidates, matrix_pool
 from tidyverbs.routes.engine.instance import Instance, rotated
 from tidyverbs.routes.engine.matrices import is_symmetric, submatrix
 from tidyverbs.routes.kernels.hungarian import reduce_costs
 from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph
 from tidyverbs.routes.kernels.metric import DIRECTED, Metric
 
+MAX_TABULATED = 256
+"""Up to this many stops, a matrix of the distances stays in the processor's cache."""
+
 
 class SymmetricTsp:
     """An instance's graph, and the translation between cycles and routes."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(
+        self,
+        instance: Instance,
+        rounds: int = 0,
+        has_time: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """Build the graph, with this many rounds of Held-Karp ascent if symmetric."""
         self.instance, self._nodes = instance, instance.size
         self._first = 0 if instance.closed else self._end_node(instance.start)
         self._last = -1 if instance.closed else self._end_node(instance.end)
         metric = instance.metric
         self.directed = not metric.has_points and not is_symmetric(metric.table)
-        self.graph = self._split() if self.directed else self._symmetric()
+        self.graph = (
+            self._split() if self.directed else self._symmetric(rounds, has_time)
+        )
 
     def encode(self, order: Ints) -> Ints:
         """Give the cycle of a route whose fixed ends are in place."""
@@ -60,17 +73,21 @@ class SymmetricTsp:
         """List the stops of a directed graph, in which the end is part of the start."""
         return np.flatnonzero(np.arange(self._nodes) != self._last)
 
-    def _symmetric(self) -> CandidateGraph:
+    def _symmetric(self, rounds: int, has_time: Callable[[], bool]) -> CandidateGraph:
         metric, size = self.instance.metric, self.instance.size
-        near, costs = candidates(metric)
+        near, costs, penalties = candidates(metric, rounds, has_time)
+        if metric.has_points and size <= MAX_TABULATED:
+            metric = metric.tabulated()
         fixed_edge = np.full(self._nodes, -1)
         if not self.instance.closed:
             fixed_edge[[self._first, self._last]] = self._last, self._first
         if dummies := self._nodes - size:  # a dummy is every stop's first candidate
-            margins = (0, dummies), (dummies, 0)
-            near, costs = np.pad(near, margins), np.pad(costs, margins)
+            shape = self._nodes, dummies + near.shape[1]
+            lists = np.zeros(shape, np.int64), np.zeros(shape)
+            lists[0][:size, dummies:], lists[1][:size, dummies:] = near, costs
+            near, costs, penalties = *lists, np.append(penalties, np.zeros(dummies))
             near[:, :dummies], costs[size:] = np.arange(size, self._nodes), np.inf
-        return CandidateGraph(metric, fixed_edge, near, costs, np.zeros(self._nodes))
+        return CandidateGraph(metric, fixed_edge, near, costs, penalties)
 
     def _split(self) -> CandidateGraph:
         size, rows, columns = self.instance.size, self._kept(), self._kept()
@@ -81,8 +98,8 @@ class SymmetricTsp:
         np.fill_diagonal(matrix, np.inf)
         reduce_costs(matrix)
         stops = np.arange(len(matrix))
-        origins, arriving = cheapest(submatrix(matrix.T, stops, stops))
-        targets, leaving = cheapest(matrix)
+        origins, arriving, _ = matrix_pool(submatrix(matrix.T, stops, stops))
+        targets, leaving, _ = matrix_pool(matrix)
         nodes = 2 * len(matrix)
         return CandidateGraph(
             Metric(readonly(matrix), DIRECTED),

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
-from tidyverbs.routes.kernels.kicks import ENDLESS, MAX_SEGMENT, choose_cuts, kick
+from tidyverbs.routes.kernels.kicks import MAX_SCALE, kick
 from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph, MoveLimits, descend
 from tidyverbs.routes.kernels.metric import DIRECTED, distance
 from tidyverbs.routes.kernels.tour import Tour, undo
@@ -26,7 +26,7 @@ class Neighborhood(NamedTuple):
 
 
 NEIGHBORHOODS = {
-    "bridge": Neighborhood(3, MAX_SEGMENT, MoveLimits(depth=1, reach=0), 5, 5_000),
+    "bridge": Neighborhood(3, MAX_SCALE, MoveLimits(depth=1, reach=0), 5, 5_000),
     "swap": Neighborhood(2, 1, MoveLimits(depth=0, reach=0), 2_000, 200_000),
 }
 
@@ -47,28 +47,28 @@ def take_turns(
     graph: CandidateGraph,
     colony: Colony,
     scratch: Tour,
-    turns: tuple[int, int],
+    first_turn: int,
+    draws: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Let the bees take this range of turns. All use the queue and log of `scratch`."""
+    """Let the bees take a turn for each row of `draws`, with the queue of `scratch`."""
     orders, positions, lengths, bees, accept_worse, neighborhood = colony
-    _, _, queue, queued, work = scratch
+    _, _, queue, pending, work = scratch
     segments, longest, repair, _, _ = neighborhood
     workers = len(orders) - 2
-    for turn in range(turns[0], turns[1]):
-        bee = turn % bees
+    for turn in range(len(draws)):
+        bee = (first_turn + turn) % bees
         if bee < workers:
-            tour = Tour(orders[bee], positions[bee], queue, queued, work)
-            choose_cuts(graph, tour, segments, longest, rng)
-            change = kick(graph, tour, segments)
-            change = descend(graph, tour, repair, change, non_literal(ENDLESS))
-            if change < 0 or rng.random() < accept_worse:
+            tour = Tour(orders[bee], positions[bee], queue, pending, work)
+            change = kick(graph, tour, segments, longest, draws[turn])
+            change = descend(graph, tour, repair, change)
+            if change < 0 or draws[turn, -1] < accept_worse:
                 lengths[bee] += change
             else:
                 undo(tour, non_literal(0))
         else:
             lengths[SCOUT] = _shuffle(graph, orders[SCOUT], rng)
-            bee = int(rng.random() * workers)
+            bee = int(draws[turn, 0] * workers)
             _copy_if_shorter(colony, non_literal(SCOUT), bee)
         _copy_if_shorter(colony, bee, non_literal(BEST))
 

@@ -1,10 +1,9 @@
-"""The kicks of chained Lin-Kernighan: double bridges on short segments."""
+"""The kicks of chained Lin-Kernighan: double bridges, accepted as in annealing."""
 
 import math
 
-import numpy as np
-
-from tidyverbs.core.kernels.jit import inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.arrays import Floats, Ints
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal, single_use
 from tidyverbs.routes.kernels.lin_kernighan import (
     NOISE,
     CandidateGraph,
@@ -14,84 +13,75 @@ from tidyverbs.routes.kernels.lin_kernighan import (
 from tidyverbs.routes.kernels.metric import distance
 from tidyverbs.routes.kernels.tour import Tour, enqueue, reverse, undo
 
-MAX_SEGMENT = 250
-"""The most nodes in one of the segments that a kick moves."""
-ENDLESS = 2**62
-"""A number of nodes that lets a descent run to its end."""
+MIN_SCALE, MAX_SCALE = 8, 1500
+"""A kick's segments are no longer than its scale, which is log-uniform between these:
+short ones mend a neighbourhood, and long ones reorder clusters."""
+DRAWS = 6
+"""Uniform numbers for a kick: its scale, its place, three lengths, and acceptance."""
 
 
 @no_alloc_kernel
 def kick_and_repair(
     graph: CandidateGraph,
     tour: Tour,
+    best: Ints,
     limits: MoveLimits,
-    temperature: float,
-    count: int,
-    rng: np.random.Generator,
-) -> float:
-    """Kick `count` times, accept by the Metropolis rule, and give the change."""
-    total = 0.0
-    for _ in range(count):
-        choose_cuts(graph, tour, non_literal(3), non_literal(MAX_SEGMENT), rng)
-        change = kick(graph, tour, non_literal(3))
-        change = descend(graph, tour, limits, change, non_literal(ENDLESS))
-        if change <= -temperature * math.log(1 - rng.random()):
-            total += change
+    draws: Floats,
+    temperatures: Floats,
+) -> None:
+    """Take a step at each temperature, and keep the shortest cycle met in `best`.
+
+    A step kicks the tour, unless it has active nodes still, and then descends.
+    """
+    stride = 1 + len(best) // 2_000  # a copy after every kick would cost more than it
+    for step in range(len(temperatures)):
+        change = 0.0
+        if not tour.work.waiting:
+            change = kick(graph, tour, 3, MAX_SCALE, draws[step])
+        change = descend(graph, tour, limits, change)
+        if change <= -temperatures[step] * math.log(1 - draws[step, -1]):
+            tour.work.excess += change
         else:
             undo(tour, non_literal(0))
-    return total
+        if tour.work.excess < 0 and (len(temperatures) - 1 - step) % stride == 0:
+            tour.work.excess = 0.0
+            for i in range(len(best)):
+                best[i] = tour.order[i]
 
 
-@inner
-def choose_cuts(
-    graph: CandidateGraph,
-    tour: Tour,
-    segments: int,
-    longest: int,
-    rng: np.random.Generator,
-) -> None:
-    """Choose the cuts around some consecutive segments of up to `longest` nodes."""
-    size = len(tour.order)
-    longest = min(longest, (size - 1) // segments - 1)
-    position = int(rng.random() * size)
-    for i in range(segments + 1):
-        tour.work.cuts[i] = _free_edge(graph, tour, position)
-        position = tour.work.cuts[i] + 1 + int(rng.random() * longest)
-
-
-@inner
-def _free_edge(graph: CandidateGraph, tour: Tour, position: int) -> int:
-    """Give this position, or the next if the edge that leads to it is fixed."""
-    size = len(tour.order)
-    node, before = tour.order[position % size], tour.order[(position - 1) % size]
-    return position + int(graph.fixed_edge[node] == before)
-
-
-@inner
-def kick(graph: CandidateGraph, tour: Tour, segments: int) -> float:
-    """Put the segments between the cuts in the opposite order, and give the change.
+@single_use
+def kick(
+    graph: CandidateGraph, tour: Tour, segments: int, longest: int, draws: Floats
+) -> float:
+    """Put some consecutive segments in the opposite order, and give the change.
 
     Each keeps its direction. Three make a double bridge, which no single move takes
     back; two of one stop each make a swap. The log starts afresh.
     """
     cuts, size = tour.work.cuts, len(tour.order)
-    tour.work.logged = 0
-    removed = added = 0.0
+    longest = min(longest, (size - 1) // segments - 1)
+    scale = longest * min(MIN_SCALE / longest, 1.0) ** draws[0]
+    position, removed, added = int(draws[1] * size), 0.0, 0.0
     for i in range(segments + 1):
-        removed += _activate_edge(graph, tour, cuts[i])
+        a, b = _edge_at(tour, position)
+        cuts[i] = position + (graph.fixed_edge[a] == b)
+        a, b = _edge_at(tour, cuts[i])
+        removed += distance(graph.metric, a, b)
+        position = cuts[i] + 1 + int(draws[2 + i] * scale)
+    tour.work.logged = 0
     for i in range(segments):
         reverse(tour, cuts[i] % size, cuts[i + 1] - cuts[i])
     reverse(tour, cuts[0] % size, cuts[segments] - cuts[0])
     for i in range(segments + 1):
-        added += _activate_edge(graph, tour, cuts[0] + cuts[segments] - cuts[i])
+        a, b = _edge_at(tour, cuts[0] + cuts[segments] - cuts[i])
+        added += distance(graph.metric, a, b)
+        enqueue(tour, a, b)
+        enqueue(tour, b, a)
     return added - removed if abs(added - removed) > NOISE * removed else 0.0
 
 
-@inner
-def _activate_edge(graph: CandidateGraph, tour: Tour, position: int) -> float:
-    """Measure the edge that leads to a position, and make its nodes active."""
+@inlined
+def _edge_at(tour: Tour, position: int) -> tuple[int, int]:
+    """Give the edge that leads to a position, which may be a lap off."""
     size = len(tour.order)
-    a, b = tour.order[(position - 1) % size], tour.order[position % size]
-    enqueue(tour, a)
-    enqueue(tour, b)
-    return distance(graph.metric, a, b)
+    return tour.order[(position - 1) % size], tour.order[position % size]

@@ -11,9 +11,10 @@ import math
 from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
+from tidyverbs.core.kernels.jit import inlined, single_use
 from tidyverbs.routes.kernels.metric import DIRECTED, Metric, distance
 from tidyverbs.routes.kernels.tour import (
+    BOTH,
     MAX_DEPTH,
     MAX_LOGGED,
     Tour,
@@ -28,6 +29,9 @@ from tidyverbs.routes.kernels.tour import (
 
 NOISE = 1e-10
 """A gain below this share of the edges cut may be only rounding, and is none."""
+CLOSING = 0.2
+"""The weight of the closing edge in choosing the exchange to go on from. Without it,
+a move that has cut a long edge wanders off and never closes."""
 
 
 class CandidateGraph(NamedTuple):
@@ -51,26 +55,34 @@ class MoveLimits(NamedTuple):
     reach: int
     """How far apart along the tour the cuts of an exchange may lie, unless it is known
     to gain. Reversals take time in proportion, and most trials are undone."""
+    nodes: int = 2**62
+    """Active nodes to try before returning, so that Ctrl-C need not wait."""
+    new_edges_only: bool = False
+    """Whether a move must begin by cutting an edge that a kick or a move has added."""
 
 
-@no_alloc_kernel
+@single_use
 def descend(
-    graph: CandidateGraph, tour: Tour, limits: MoveLimits, change: float, nodes: int
+    graph: CandidateGraph, tour: Tour, limits: MoveLimits, change: float
 ) -> float:
-    """Improve around up to `nodes` active nodes, and add the effect to `change`.
+    """Improve around the active nodes, and add the effect to `change`.
 
     While `change` is not negative, everything stays in the log and can be undone.
     """
-    for _ in range(nodes):
+    noise = NOISE * abs(change)
+    for _ in range(limits.nodes):
         if not tour.work.waiting:
             break
-        t1 = dequeue(tour)
+        t1, pending = dequeue(tour)
+        if abs(change) < noise:  # the kick is undone: this is the old local optimum
+            continue
         if change < 0:
             tour.work.logged = 0
         for way in range(-1, 2, 2):
             t2 = adjacent(tour, t1, way)
             if (
-                graph.fixed_edge[t1] != t2
+                (t2 == pending or pending == BOTH or not limits.new_edges_only)
+                and graph.fixed_edge[t1] != t2
                 and tour.work.logged < MAX_LOGGED - 3 * MAX_DEPTH
             ):
                 gain = _move(graph, tour, limits, t1, t2)
@@ -93,16 +105,18 @@ def _move(
             break
         t2 = _exchange(tour, level, t1)
         if gain:
-            enqueue(tour, t1)
+            enqueue(tour, t1, t2)
+            enqueue(tour, t2, t1)
             for done in range(level + 1):
-                for i in range(5):
-                    enqueue(tour, tour.work.exchanges[done, i])
+                for i in range(4):  # the edges added are (t2, t3) and (t4, t5)
+                    added = tour.work.exchanges[done]
+                    enqueue(tour, added[i], added[i ^ 1])
             return gain
     undo(tour, logged)
     return 0.0
 
 
-@single_use
+@inlined
 def _choose(
     graph: CandidateGraph,
     tour: Tour,
@@ -167,8 +181,10 @@ def _choose(
                     if gain > NOISE * (cut + d34 + d56):
                         _record(tour, level, t2, t3, t4, t5, t6)
                         return g4, cut, gain
+                    score = g4 + penalties[t6]
+                    score += CLOSING * (gain - score)
                     if (
-                        g4 + penalties[t6] > best_score
+                        score > best_score
                         and level + 1 < limits.depth
                         and max(t3, t5) < stops
                         and min(at3, size - at3) + min(at5, size - at5) < limits.reach
@@ -176,7 +192,7 @@ def _choose(
                         and not _was_added(tour, level, t5, t6)
                     ):
                         best_score, best, best_cut = (
-                            g4 + penalties[t6],
+                            score,
                             g4,
                             cut + d34 + d56,
                         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
 
 FLOAT32, EUCLIDEAN, ROUNDED, CEILING, ATT, HAVERSINE, GEO, MATRIX, DIRECTED = range(9)
@@ -35,16 +35,22 @@ class Metric(NamedTuple):
         _measure(self, readonly(origins), readonly(targets), lengths)
         return lengths
 
+    def tabulated(self) -> "Metric":
+        """Measure every pair once, and give the matrix."""
+        origins, targets = np.indices((len(self.table),) * 2).reshape(2, -1)
+        matrix = self.between(origins, targets).reshape(len(self.table), -1)
+        return Metric(readonly(matrix), MATRIX)
+
     def legs(self, order: Ints, closed: bool) -> Floats:
         """Measure from each stop to the next. An open path has one leg fewer."""
-        legs = self.between(order, np.roll(order, -1))
+        legs = self.between(order, np.concatenate([order[1:], order[:1]]))
         return legs if closed else legs[:-1]
 
 
-def locate(coordinates: Floats, rule: int) -> Metric:
-    """Make the metric of stops with one to three coordinates."""
-    points = np.zeros((len(coordinates), 3))
-    for axis, column in enumerate(_cartesian(list(coordinates.T), rule)):
+def locate(columns: list[Floats], rule: int) -> Metric:
+    """Make the metric of stops with one to three columns of coordinates."""
+    points = np.zeros((len(columns[0]), 3))
+    for axis, column in enumerate(_cartesian(columns, rule)):
         points[:, axis] = column
     return Metric(readonly(points), rule)
 
@@ -132,3 +138,16 @@ def _measure_in_order(x: Floats, y: Floats, z: Floats, rule: int, legs: Floats) 
     else:
         for i in range(len(legs)):
             legs[i] = _by_rule(legs[i], rule)
+
+
+def successors(groups: Codes, firsts: Ints) -> Ints:
+    """Give each row the next row of its group, and a group's last row its first."""
+    result = np.empty(len(groups), np.int64)
+    _link_backwards(groups, firsts.copy(), result)
+    return result
+
+
+@no_alloc_kernel
+def _link_backwards(groups: Codes, latest: Ints, result: Ints) -> None:
+    for row in range(len(groups) - 1, -1, -1):
+        result[row], latest[groups[row]] = latest[groups[row]], row

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Flags, Ints
+from tidyverbs.core.kernels.arrays import Ints
 from tidyverbs.core.kernels.jit import inlined, inner
 
-MAX_LOGGED, MAX_DEPTH = 4096, 50
+MAX_LOGGED, MAX_DEPTH = 1024, 50
+IDLE, BOTH = -1, -2
 
 # One record is one pointer to a kernel, which compiles sooner than several arrays.
 _WORKSPACE = np.dtype(
@@ -18,6 +19,7 @@ _WORKSPACE = np.dtype(
         ("waiting", np.int64),  # nodes in the queue
         ("exchanges", np.int64, (MAX_DEPTH, 5)),  # t2 to t6 of each, in this move
         ("cuts", np.int64, 4),  # a kick's positions: rising, and up to a lap off
+        ("excess", np.float64),  # the length over that of the best tour so far
     ]
 )
 
@@ -31,15 +33,17 @@ class Tour(NamedTuple):
     """The position of each node."""
     queue: Ints
     """A ring buffer of the active nodes, whose "don't look" bits are off."""
-    queued: Flags
+    pending: Ints
+    """The neighbour whose edge a move from each node is to cut, or BOTH, or IDLE."""
     work: Any
 
 
 def new_tour(order: Ints, active: bool = True) -> Tour:
     """Start from a copy of this cycle, with every node in the queue or none."""
-    work, queued = np.zeros(1, _WORKSPACE)[0], np.full(len(order), active)
+    work = np.zeros(1, _WORKSPACE)[0]
+    pending = np.full(len(order), BOTH if active else IDLE)
     work["waiting"] = active * len(order)
-    return Tour(order.copy(), order.argsort(), order.copy(), queued, work)
+    return Tour(order.copy(), order.argsort(), order.copy(), pending, work)
 
 
 @inlined
@@ -117,19 +121,21 @@ def undo(tour: Tour, kept: int) -> None:
 
 
 @inlined
-def enqueue(tour: Tour, node: int) -> None:
-    """Make a node active."""
-    if not tour.queued[node]:
+def enqueue(tour: Tour, node: int, neighbor: int) -> None:
+    """Make a node active, for its new edge to this neighbour."""
+    if tour.pending[node] == IDLE:
         tail = wrap(tour.work.head + tour.work.waiting, len(tour.queue))
-        tour.queue[tail], tour.queued[node] = node, True
+        tour.queue[tail], tour.pending[node] = node, neighbor
         tour.work.waiting += 1
+    elif tour.pending[node] != neighbor:
+        tour.pending[node] = BOTH
 
 
 @inlined
-def dequeue(tour: Tour) -> int:
-    """Take the node that has waited longest."""
-    node: int = tour.queue[tour.work.head]
+def dequeue(tour: Tour) -> tuple[int, int]:
+    """Take the node that has waited longest, and what was pending for it."""
+    node = tour.queue[tour.work.head]
+    pending, tour.pending[node] = tour.pending[node], IDLE
     tour.work.head = wrap(tour.work.head + 1, len(tour.queue))
     tour.work.waiting -= 1
-    tour.queued[node] = False
-    return node
+    return node, pending
