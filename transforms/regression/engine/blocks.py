@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from tidyverbs.core.arrays import floats
+from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import Groups
 from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.kernels.counting_sort import destinations
@@ -63,10 +64,17 @@ class Sample:
         qr.add(self.block(start, stop), window(weights, start, stop), starts - start)
 
 
-def as_column(series: pl.Series) -> Column:
-    """Turn a Series into an array if that copies nothing."""
-    whole = series.n_chunks() == 1 and not series.has_nulls()
-    return floats(series) if whole and series.dtype == pl.Float64 else series
+def as_columns(data: Data, names: Sequence[str]) -> dict[str, Column]:
+    """Turn Series into arrays where that copies nothing, or a few blocks at most."""
+    small = sum(len(data[name]) for name in names) <= 4 * _BLOCK_VALUES
+
+    def is_plain(series: pl.Series) -> bool:
+        whole = series.n_chunks() == 1 and not series.has_nulls()
+        return whole and series.dtype == pl.Float64
+
+    return {
+        n: floats(data[n]) if small or is_plain(data[n]) else data[n] for n in names
+    }
 
 
 def window(column: Column, start: int = 0, stop: int | None = None) -> Floats:

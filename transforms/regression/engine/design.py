@@ -14,7 +14,7 @@ from tidyverbs.core.threads import in_parallel
 from tidyverbs.regression.engine.blocks import (
     Column,
     Sample,
-    as_column,
+    as_columns,
     qr_of_groups,
     window,
 )
@@ -104,7 +104,7 @@ class ModelFrame:
         """`rows` are the numbers of these rows, if they are part of a larger frame."""
         self.spec, self.data, self.rows = spec, data, rows
         self._levels: dict[str, Groups] = {}
-        self._columns = {n: as_column(data[n]) for n in [*spec.on, *spec.targets]}
+        self._columns = as_columns(data, [*spec.on, *spec.targets])
         self.weights = None if spec.weights is None else self._weights(spec.weights)
         keys = [*spec.cluster, *spec.order_by]
         if keys and not (rows_kept := complete(data, keys)).all():
@@ -224,4 +224,4 @@ class ModelFrame:
                 f'`weights` must be from 0 to {LARGEST:g}, but "{name}" is '
                 f"{weights[row]} in row {row}."
             )
-        return as_column(weights)
+        return as_columns({name: weights}, [name])[name]

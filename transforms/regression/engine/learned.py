@@ -8,7 +8,7 @@ import polars as pl
 from tidyverbs.core.frames import Data
 from tidyverbs.core.groups import group_ids
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, readonly
-from tidyverbs.regression.engine.blocks import Sample, as_column
+from tidyverbs.regression.engine.blocks import Sample, as_columns
 from tidyverbs.regression.engine.columns import complete, missing
 from tidyverbs.regression.engine.design import Design, ModelFrame
 from tidyverbs.regression.engine.fixed_effects import Effects, is_zero
@@ -45,7 +45,7 @@ class LearnedFit:
         """Give (rows, targets), with NaN where a value is missing."""
         spec, names = self.spec, [*self.spec.on, *self.spec.targets]
         codes = [self._codes(name, data[name]) for name in spec.factors]
-        columns = {name: as_column(data[name]) for name in names}
+        columns = as_columns(data, names)
         result = np.empty((len(spec.targets), len(data[names[0]])))
         outputs = dict(zip(spec.targets, result, strict=True))
         for lines in self._lines:
