@@ -19,9 +19,18 @@ from tidyverbs.core.kernels.jit import (
     single_use,
 )
 from tidyverbs.core.kernels.pointers import ColumnPointers, floats_at, prefetch
+from tidyverbs.core.kernels.simd import (
+    REGISTER_BYTES,
+    Vector,
+    reduce_sum,
+    slice_loader,
+    store_slice,
+)
 
 _TILE = 256
 """Rows folded in at a time: few enough to stay in the processor's nearest cache."""
+_LANES = REGISTER_BYTES // 8
+_vector = slice_loader(_LANES)
 _WIDE = 12
 """From so many columns on, four reflections at a time are quicker than two."""
 
@@ -59,8 +68,11 @@ class QRFactor(NamedTuple):
         assert other.r.shape == self.r.shape
         origin = np.where((self.n > 0)[:, None], self.origin, other.origin)
         total = QRFactor(self.n + other.n, origin, self.r.copy())
+        width = origin.shape[1]
+        tile = aligned_zeros(width, width + -width % _LANES)
         for group, moved in enumerate(other.moved_to(origin)):
-            _merge(total.r[group], moved, _wide(len(moved)))
+            tile[:, :width] = moved
+            _merge(total.r[group], tile, _wide(width))
         return total
 
     def moved_to(self, origin: Floats | float) -> Floats:
@@ -159,6 +171,9 @@ def _fold(r: Floats, tile: Floats, rows: int, first: int, wide: int | None) -> N
     """
     j, width = first, len(tile)
     if wide is not None:
+        for column in range(width):  # fill up the last vector
+            for i in range(rows, rows + -rows % _LANES):
+                tile[column, i] = 0.0
         while width - j >= wide:
             stop = j + 4 + (width - j) % 2
             a = _reflect_two(r, tile, rows, j, stop)
@@ -209,7 +224,7 @@ def _reflect_two(
     return head_j, scale_j, head_k, scale_k
 
 
-@inner.reassociated
+@inner
 def _apply_four(
     r: Floats,
     tile: Floats,
@@ -219,27 +234,37 @@ def _apply_four(
     reflections: tuple[float, ...],
 ) -> None:
     """Apply the four reflections from j on to the columns from `start` on, in pairs."""
-    v0, v1, v2, v3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
     c10 = c20 = c21 = c30 = c31 = c32 = 0.0
-    for i in range(rows):
-        c10, c20, c21 = c10 + v1[i] * v0[i], c20 + v2[i] * v0[i], c21 + v2[i] * v1[i]
-        c30, c31, c32 = c30 + v3[i] * v0[i], c31 + v3[i] * v1[i], c32 + v3[i] * v2[i]
-    crosses = c10, c20, c21, c30, c31, c32
-    for later in range(start, len(tile), 2):
-        x, y = tile[later], tile[later + 1]
+    for i in range(0, rows, _LANES):
+        a, b, c, d = _four(tile, j, i)
+        c10, c20, c21 = c10 + b * a, c20 + c * a, c21 + c * b
+        c30, c31, c32 = c30 + d * a, c31 + d * b, c32 + d * c
+    crosses = (*_sums(c10, c20, c21, c30), reduce_sum(c31), reduce_sum(c32))
+    for x in range(start, len(tile), 2):
         x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = 0.0
-        for i in range(rows):
-            a, b, c, d, p, q = v0[i], v1[i], v2[i], v3[i], x[i], y[i]
+        for i in range(0, rows, _LANES):
+            a, b, c, d = _four(tile, j, i)
+            p, q = _vector(tile, x, i), _vector(tile, x + 1, i)
             x0, x1, x2, x3 = x0 + p * a, x1 + p * b, x2 + p * c, x3 + p * d
             y0, y1, y2, y3 = y0 + q * a, y1 + q * b, y2 + q * c, y3 + q * d
-        x0, x1, x2, x3 = _in_turn(r[later, j:], (x0, x1, x2, x3), crosses, reflections)
-        y0, y1, y2, y3 = _in_turn(
-            r[later + 1, j:], (y0, y1, y2, y3), crosses, reflections
-        )
-        for i in range(rows):
-            a, b, c, d = v0[i], v1[i], v2[i], v3[i]
-            x[i] += x0 * a + x1 * b + x2 * c + x3 * d
-            y[i] += y0 * a + y1 * b + y2 * c + y3 * d
+        u = _in_turn(r[x, j:], _sums(x0, x1, x2, x3), crosses, reflections)
+        v = _in_turn(r[x + 1, j:], _sums(y0, y1, y2, y3), crosses, reflections)
+        for i in range(0, rows, _LANES):
+            a, b, c, d = _four(tile, j, i)
+            p, q = _vector(tile, x, i), _vector(tile, x + 1, i)
+            store_slice(tile, x, i, p + a * u[0] + b * u[1] + c * u[2] + d * u[3])
+            store_slice(tile, x + 1, i, q + a * v[0] + b * v[1] + c * v[2] + d * v[3])
+
+
+@inlined
+def _four(tile: Floats, j: int, i: int) -> tuple[Vector, ...]:
+    a, b = _vector(tile, j, i), _vector(tile, j + 1, i)
+    return a, b, _vector(tile, j + 2, i), _vector(tile, j + 3, i)
+
+
+@inlined
+def _sums(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[float, ...]:
+    return reduce_sum(a), reduce_sum(b), reduce_sum(c), reduce_sum(d)
 
 
 @inlined
