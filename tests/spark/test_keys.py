@@ -49,9 +49,8 @@ def test_a_group_is_named_by_one_spelling_and_its_rows_keep_theirs(spark):
     assert set(map(tuple, ours.collect())) == {("A", "Aaá"), ("B", "Bb"), (None, "")}
 
 
-def test_a_collation_counts_inside_a_struct_and_may_ignore_spaces(spark):
-    padded = "concat(same, repeat(' ', int(id % 7 % 3))) collate UTF8_BINARY_RTRIM"
-    rows = collated(spark, f"named_struct('k', {padded})")
+def test_a_collation_counts_inside_a_struct(spark):
+    rows = collated(spark, "named_struct('k', key collate UNICODE_CI_AI)")
     ours = rows.transform(tvs.partial_corr, ["y", "z"], by="key").collect()
     expected = spellings().pipe(tv.partial_corr, ["y", "z"], by="same")
     assert {(r.key.k, r.n) for r in ours} == set(expected.select("same", "n").rows())

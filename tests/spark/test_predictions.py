@@ -31,11 +31,10 @@ def test_rows_are_classified_as_in_polars(spark):
 
 
 def test_tuned_prototypes_keep_their_rule_and_scales_in_a_spark_table(spark):
-    tuned = labelled().pipe(
-        tv.tune_prototypes, ["y", "x"], label="label", max_error=0.1
-    )
+    train = panel(200, seed=1).with_columns(up=pl.col("z") > 0)
+    tuned = train.pipe(tv.tune_prototypes, ["z", "x"], label="up", max_error=0.1)
     expected = panel().pipe(tv.rce_classify, tuned)
-    assert "rce_margin" in expected.columns
+    assert expected["rce_margin"].n_unique() > 10
     stored = to_spark(spark, tuned)
     assert_same(to_spark(spark, panel()).transform(tvs.rce_classify, stored), expected)
 

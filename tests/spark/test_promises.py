@@ -146,6 +146,17 @@ def has_ended(process):
     return False
 
 
+@pytest.fixture(params=["script", "notebook"])
+def sigint_handler(request, spark):
+    """A notebook puts Python's own handler in the place of PySpark's."""
+    before = signal.getsignal(signal.SIGINT)
+    if request.param == "notebook":
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("sigint_handler")
 def test_ctrl_c_cancels_the_job_and_the_session_goes_on(spark, tmp_path):
     begun, released = tmp_path / "begun", tmp_path / "released"
 

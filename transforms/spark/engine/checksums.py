@@ -80,7 +80,7 @@ def agree(these: Checksums, those: Checksums) -> bool:
 def guard(verb: str, rows: DataFrame, expected: Checksums) -> Column:
     """Make a condition that is true, or fails the query if `rows` have changed.
 
-    It is a scalar subquery, which Spark runs before the query that holds it.
+    They are summed in a scalar subquery, which Spark runs before the query itself.
     """
     tests = []
     for sql, (total, scale) in expected.items():
@@ -88,4 +88,4 @@ def guard(verb: str, rows: DataFrame, expected: Checksums) -> Column:
         tests.append(f"abs(coalesce({found}, 0d) - {total}d) > {TOLERANCE * scale}d")
     changed = functions.expr(f"array_contains(array({', '.join(tests)}), true)")
     refusal = functions.raise_error(f"{verb}: {CHANGED}")
-    return rows.select(functions.when(changed, refusal).otherwise(True)).scalar()
+    return functions.when(rows.select(changed).scalar(), refusal).otherwise(True)

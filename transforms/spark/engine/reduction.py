@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from tidyverbs.spark.engine.cancellation import cancellable
 from tidyverbs.spark.engine.chunks import Batches
 from tidyverbs.spark.engine.tasks import task
 
@@ -90,5 +91,6 @@ def unpickled(batches: Batches) -> Iterator[Any]:
 
 def fetch(frame: DataFrame) -> Batches:
     """Bring a small frame to the driver. Ctrl-C cancels its jobs."""
-    batches: Batches = frame.toArrow().to_batches()
+    with cancellable(frame.sparkSession):
+        batches: Batches = frame.toArrow().to_batches()
     return batches
