@@ -43,9 +43,11 @@ def pooled_residuals(frame, **options):
 
 
 @FACTORS
-@pytest.mark.parametrize("weights", [None, "w0"])
-def test_residuals_are_those_of_the_whole(factors, weights):
-    options = {"on": ["a", "b"], "factors": factors, "weights": weights}
+@pytest.mark.parametrize(
+    "more", [{}, {"weights": "w0"}, {"weights": "w0", "intercept": False}], ids=str
+)
+def test_residuals_are_those_of_the_whole(factors, more):
+    options = {"on": ["a", "b"], "factors": factors, **more}
     expected = FRAME.pipe(tv.residualize, "y", **options)["y_resid"]
     assert_close(pooled_residuals(FRAME, **options), expected.to_numpy())
 

@@ -93,7 +93,9 @@ class PooledFit:
                     self._non_estimable, design.sample, solution
                 )
                 slopes = Slopes.of(solution, len(self.spec.on))
-                found += residual_series(design, slopes, unknown)
+                found += residual_series(
+                    design, slopes, unknown if self._dummies else None
+                )
             return found
 
         return compute
