@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from tidyverbs.core.frames import Computed, Data
 from tidyverbs.spark.engine import checksums, reduction
 from tidyverbs.spark.engine.checksums import Checksum, Checksums
-from tidyverbs.spark.engine.chunks import Chunk
+from tidyverbs.spark.engine.chunks import Batches, Chunk
 from tidyverbs.spark.engine.fields import Fields
 from tidyverbs.spark.engine.projection import Keys, project
 
@@ -44,20 +44,66 @@ class Blocks(Generic[Block]):
         total = reduction.merged(
             self.rows,
             lambda batches: ((summarise(b), sums) for b, sums in produce(batches)),
-            lambda a, b: (merge(a[0], b[0]), checksums.merge(a[1], b[1])),
+            functools.partial(_merged, merge),
             tree=self.tree,
         )
         self.record(total[1] if total else None)
         return total[0] if total else summarise(self.empty())
 
     @contextlib.contextmanager
-    def cached(self) -> Iterator["Blocks[Block]"]:
+    def cached(self) -> Iterator["CachedBlocks[Block]"]:
         """Keep the blocks on the executors, as bytes, which Spark copies quickly."""
-        rows = reduction.pickled(self.rows, self.produce, reduction.PIECE_BYTES)
         with contextlib.ExitStack() as cache:
-            with contextlib.suppress(PySparkException):  # serverless has no cache
-                cache.callback(rows.persist().unpersist)
-            yield replace(self, rows=rows, produce=reduction.unpickled)
+            yield CachedBlocks(self, cache)
+
+
+class CachedBlocks(Generic[Block]):
+    """Blocks that the first pass stores as it summarises them, for later passes."""
+
+    def __init__(self, blocks: Blocks[Block], cache: contextlib.ExitStack) -> None:
+        self._blocks, self._cache, self._is_stored = blocks, cache, False
+
+    def reduce(
+        self,
+        summarise: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+    ) -> Summary:
+        """Make one pass, as `Blocks.reduce` does."""
+        if self._is_stored:
+            return self._blocks.reduce(summarise, merge)
+        fresh, produce = self._blocks, self._blocks.produce
+
+        def with_summary(batches: Batches) -> Iterator[object]:
+            total = None
+            for block, sums in produce(batches):
+                yield block, sums
+                part = summarise(block), sums
+                total = _merged(merge, total, part) if total else part
+            if total:
+                yield reduction.Aside(total)
+
+        rows = reduction.pickled(fresh.rows, with_summary, reduction.PIECE_BYTES)
+        with contextlib.suppress(PySparkException):  # serverless has no cache
+            self._cache.callback(rows.persist().unpersist)
+        stored = rows.where("not aside")
+        self._blocks = replace(fresh, rows=stored, produce=reduction.unpickled)
+        self._is_stored = True
+        summaries: Blocks[Summary] = Blocks(
+            rows.where("aside"),
+            lambda batches: (aside.value for aside in reduction.unpickled(batches)),
+            lambda: summarise(fresh.empty()),
+            fresh.record,
+            fresh.tree,
+        )
+        return summaries.reduce(lambda summary: summary, merge)
+
+
+def _merged(
+    merge: Callable[[Summary, Summary], Summary],
+    one: tuple[Summary, Checksums],
+    other: tuple[Summary, Checksums],
+) -> tuple[Summary, Checksums]:
+    return merge(one[0], other[0]), checksums.merge(one[1], other[1])
 
 
 class Passes:

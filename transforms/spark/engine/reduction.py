@@ -8,7 +8,7 @@ import collections
 import functools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -26,6 +26,12 @@ BRANCHES = 16
 
 PIECE_BYTES = 1 << 14
 """Spark may cut Arrow batches by rows alone, so large objects are kept in pieces."""
+
+
+class Aside(NamedTuple):
+    """Marks an object of `pickled` that can be read without the others."""
+
+    value: Any
 
 
 def merged(
@@ -64,7 +70,10 @@ def pickled(
         size = piece_bytes or len(whole)
         pieces = [whole[i : i + size] for i in range(0, len(whole), size)]
         last = [False] * (len(pieces) - 1) + [True]
-        return pa.record_batch({"piece": pa.array(pieces, pa.binary()), "last": last})
+        aside = [isinstance(value, Aside | Exception)] * len(pieces)
+        return pa.record_batch(
+            {"piece": pa.array(pieces, pa.binary()), "last": last, "aside": aside}
+        )
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
         try:
@@ -73,14 +82,14 @@ def pickled(
             collections.deque(batches, 0)  # Spark is still writing to this worker
             yield as_batch(refusal)
 
-    return rows.mapInArrow(task(run), "piece binary, last boolean")
+    return rows.mapInArrow(task(run), "piece binary, last boolean, aside boolean")
 
 
 def unpickled(batches: Batches) -> Iterator[Any]:
     """Read the objects of `pickled`, and raise a refusal that is among them."""
     held = []
     for batch in batches:
-        for piece, last in zip(*batch.to_pydict().values(), strict=True):
+        for piece, last, _ in zip(*batch.to_pydict().values(), strict=True):
             held.append(piece)
             if last:
                 value, held = pickle.loads(b"".join(held)), []

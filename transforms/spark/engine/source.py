@@ -21,7 +21,7 @@ from tidyverbs.core.text_numbers import TextTally
 from tidyverbs.spark.engine import reduction, schemas
 from tidyverbs.spark.engine.chunks import Chunk
 from tidyverbs.spark.engine.fields import Fields
-from tidyverbs.spark.engine.passes import Block, Blocks, Passes
+from tidyverbs.spark.engine.passes import Block, CachedBlocks, Passes
 from tidyverbs.spark.engine.projection import Keys, Projection, project
 
 Result = TypeVar("Result")
@@ -132,7 +132,7 @@ class Source:
 
     def blocks(
         self, inputs: Iterable[str], prepare: Callable[[Data], Block]
-    ) -> AbstractContextManager[Blocks[Block]]:
+    ) -> AbstractContextManager[CachedBlocks[Block]]:
         """Cache what `prepare` makes of each chunk, for many passes."""
         self._refuse_skipped_numbers()
         return self._passes.blocks(list(inputs), prepare, None, 0).cached()
