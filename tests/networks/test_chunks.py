@@ -12,9 +12,10 @@ from polars.testing import assert_frame_equal
 import tidyverbs as tv
 from tidyverbs.core.checks import FrameChecks
 from tidyverbs.core.frames import read
-from tidyverbs.networks.engine.dataset import Dataset, to_chunk
+from tidyverbs.networks.engine.dataset import to_chunk
 from tidyverbs.networks.engine.fitting import trained_weights
 from tidyverbs.networks.engine.spec import training_spec
+from tidyverbs.networks.engine.warm_start import surveyed
 
 
 def table(rows, classes):
@@ -37,7 +38,7 @@ def in_chunks(frame):
         passes.append(summarise)
         return functools.reduce(merge, map(summarise, map(pickle.loads, stored)))
 
-    return trained_weights(spec, Dataset.in_chunks(spec, reduce)), len(passes)
+    return trained_weights(spec, surveyed(spec, reduce)), len(passes)
 
 
 def assert_same_as_whole(weights, frame):
@@ -50,6 +51,19 @@ def test_a_long_table_takes_a_survey_and_at_most_three_passes(classes):
     weights, passes = in_chunks(frame := table(120_000, classes))
     assert_same_as_whole(weights, frame)
     assert passes <= 4
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_chunks_that_are_alike_leave_one_pass_after_the_survey(classes):
+    frame = table(210_003, classes).sample(fraction=1, shuffle=True, seed=0)
+    weights, passes = in_chunks(frame := frame.with_columns(cs.float() * 3 + 50))
+    assert_same_as_whole(weights, frame)
+    assert passes == 2
+
+
+def test_chunks_that_differ_reach_the_same_optimum():
+    frame = table(120_000, 2).with_columns(pl.col("column_0") ** 3).sort("column_0")
+    assert_same_as_whole(in_chunks(frame)[0], frame)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -5,9 +5,10 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 from tidyverbs.core.checks import Columns
-from tidyverbs.networks.engine.dataset import Dataset, to_chunk
+from tidyverbs.networks.engine.dataset import to_chunk
 from tidyverbs.networks.engine.fitting import trained_weights
 from tidyverbs.networks.engine.spec import training_spec
+from tidyverbs.networks.engine.warm_start import surveyed
 from tidyverbs.spark.engine.source import Source
 
 
@@ -30,9 +31,9 @@ def fit_logistic(
     """Do what `tidyverbs.fit_logistic` does, to a Spark table.
 
     The table is read once, at the call, and kept on the executors until the fit ends.
-    Each epoch is one Spark job and one step on all the rows. A long table takes two or
-    three, as Newton's method starts from the fit to a sample. `batch_size` and
-    `validation` are refused, as they draw rows by their order; so `seed` has no effect.
+    Each epoch is one Spark job and one step on all the rows. A long table takes one or
+    two, as Newton's method starts from the mean of its parts' own fits. `batch_size`
+    and `validation`, which draw rows by their order, are refused; `seed` has no effect.
 
     The coefficients are a small Spark frame, which `feed_forward` takes as it is and
     `pl.DataFrame(fit.toArrow())` converts for the Polars verbs.
@@ -59,5 +60,5 @@ def fit_logistic(
         )
     inputs = [*spec.features, spec.label]
     with source.blocks(inputs, partial(to_chunk, spec)) as blocks:
-        weights = trained_weights(spec, Dataset.in_chunks(spec, blocks.reduce))
+        weights = trained_weights(spec, surveyed(spec, blocks.reduce))
     return source.like(weights)

@@ -99,18 +99,13 @@ class Dataset(NamedTuple):
     local: Chunk
     """All the rows, or a sample of the remote ones with the classes of all."""
     remote: Reduce | None = None
+    mean_optimum: Floats | None = None
+    """The mean of the remote chunks' own best weights, for raw features."""
 
-    @classmethod
-    def in_chunks(cls, spec: TrainingSpec, reduce: Reduce) -> "Dataset":
-        """Survey remote chunks, in one pass."""
-
-        def merge(one: Chunk, other: Chunk) -> Chunk:
-            both = one.merge_samples(other)
-            if len(both.classes) > 1:  # refuse an id before all its values are gathered
-                spec.sizes(both.classes)
-            return both
-
-        return cls(reduce(Chunk.sample, merge), reduce)
+    @property
+    def coefficients(self) -> int:
+        """Count the free coefficients of a logistic regression."""
+        return (len(self.local.features.columns) + 1) * (len(self.local.classes) - 1)
 
     @property
     def rows(self) -> int:

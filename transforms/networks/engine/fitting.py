@@ -12,9 +12,9 @@ from tidyverbs.networks.engine.batches import Batches
 from tidyverbs.networks.engine.dataset import Dataset
 from tidyverbs.networks.engine.descent import Optimizer, descend, diverged
 from tidyverbs.networks.engine.fit import Fit
-from tidyverbs.networks.engine.network import Network, untrained
+from tidyverbs.networks.engine.network import untrained
 from tidyverbs.networks.engine.newton import (
-    MANY_ROWS,
+    FEW_COEFFICIENTS,
     MAX_COEFFICIENTS,
     firth,
     newton,
@@ -27,13 +27,11 @@ from tidyverbs.networks.engine.separation import (
     separation_message,
 )
 from tidyverbs.networks.engine.spec import TrainingSpec
+from tidyverbs.networks.engine.warm_start import warm_start
 from tidyverbs.networks.engine.weights_table import to_frame
 
-FEW_COEFFICIENTS = 100
-"""Up to here, Newton's few passes cost less than L-BFGS's many."""
-
 FEW_REMOTE_COEFFICIENTS = 500
-"""The same where each pass is a job, which costs more than its arithmetic."""
+"""`FEW_COEFFICIENTS` where a pass is a job, which costs more than its arithmetic."""
 
 
 def trained_weights(spec: TrainingSpec, dataset: Dataset) -> pl.DataFrame:
@@ -61,7 +59,7 @@ def _fit(spec: TrainingSpec, dataset: Dataset) -> Fit:
             _descend(spec, first, dataset, fit, rng)
             _refuse_divergence(spec, dataset, fit)
         return fit
-    small = _coefficients(spec, dataset) <= MAX_COEFFICIENTS
+    small = dataset.coefficients <= MAX_COEFFICIENTS
     infinite = (_by_newton if small else _by_lbfgs)(spec, first, dataset, fit, rng)
     if spec.l2 or not infinite.any():
         return fit
@@ -83,10 +81,10 @@ def _by_newton(
 ) -> Flags:
     """Reach the optimum from the `first` optimizer's end, and flag infinite terms."""
     if first == "newton":
-        _start_from_sample(spec, dataset, fit)
+        warm_start(spec, dataset, fit)
     else:
         # About as many epochs of L-BFGS as would pay for Newton's steps.
-        budget = 20 + _coefficients(spec, dataset) // 4
+        budget = 20 + dataset.coefficients // 4
         epochs = budget if first == "lbfgs" != spec.optimizer else None
         _descend(spec._replace(epochs=epochs), first, dataset, fit, rng)
         if first == "lbfgs" and fit.has_converged and spec.l2:
@@ -105,17 +103,6 @@ def _by_lbfgs(
     _descend(spec._replace(batch_size=None), "lbfgs", dataset, fit, rng)
     is_complete = predicts_all(fit.history[-1].loss, dataset.rows)
     return (fit.scaling.factor > 0) & is_complete
-
-
-def _start_from_sample(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
-    """Start a long table at a sample's optimum, which about halves the passes."""
-    if dataset.rows < MANY_ROWS or _coefficients(spec, dataset) > FEW_COEFFICIENTS:
-        return
-    start = Fit(Network(fit.network.sizes), fit.scaling)
-    rough = spec._replace(epochs=20, tolerance=1.0)
-    infinite = newton(rough, Dataset(dataset.local.sample()), start)
-    if start.has_converged and not infinite.any():
-        fit.network, fit.scaling = start.network, start.scaling
 
 
 def _validated(spec: TrainingSpec, dataset: Dataset) -> Fit:
@@ -143,12 +130,8 @@ def _untrained(spec: TrainingSpec, dataset: Dataset) -> tuple[Fit, np.random.Gen
     return Fit(untrained(spec.sizes(classes), rng), scaling), rng
 
 
-def _coefficients(spec: TrainingSpec, dataset: Dataset) -> int:
-    return (len(spec.features) + 1) * (len(dataset.local.classes) - 1)
-
-
 def _first_optimizer(spec: TrainingSpec, dataset: Dataset, rows: int) -> str:
-    count = _coefficients(spec, dataset)
+    count = dataset.coefficients
     if spec.optimizer == "newton" and count > MAX_COEFFICIENTS:
         raise spec.check.error(
             f'`optimizer="newton"` takes at most {MAX_COEFFICIENTS:,} coefficients, '

@@ -26,6 +26,9 @@ from tidyverbs.networks.kernels.irls import NEGLIGIBLE
 MAX_COEFFICIENTS = 1_000
 """The most free coefficients: the information matrix has the square of this."""
 
+FEW_COEFFICIENTS = 100
+"""Up to here, Newton's few passes cost less than L-BFGS's many."""
+
 MANY_ROWS = 100_000
 """From here on, passes are worth saving."""
 

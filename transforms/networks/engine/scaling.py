@@ -101,6 +101,11 @@ class Scaling(NamedTuple):
         biases -= (weights * self.center[:, None]).sum(axis=0)
         return raw
 
+    def unfolded(self, raw: Network) -> Network:
+        """Give the network that `folded_into` would turn into `raw`."""
+        inverse = 1 / np.where(self.factor > 0, self.factor, np.inf)
+        return Scaling(-self.center * self.factor, inverse).folded_into(raw)
+
 
 def chosen_scaling(spec: TrainingSpec, summary: Moments) -> Scaling:
     """Give the scaling that `scale` asks for.
