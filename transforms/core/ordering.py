@@ -132,7 +132,7 @@ def _integers(key: pl.Series) -> Ints:
     if key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):
         narrow = key.to_physical().cast(pl.Int64, strict=False)
         key = key.rank("dense") if narrow.has_nulls() else narrow
-    values = key.to_physical()
+    values = key.cast(pl.Int32) if key.dtype == pl.Date else key
     if values.dtype == pl.Int64 or not values.dtype.is_integer():
         return values.cast(pl.Int64).to_numpy()
     short, wide = values.to_numpy(), np.empty(len(values), np.int64)

@@ -81,4 +81,4 @@ def _local(milliseconds: Ints, dtype: pl.DataType) -> Ints:
 
 
 def _ticks(times: pl.Series) -> Ints:
-    return times.to_physical().cast(pl.Int64).to_numpy()
+    return times.cast(pl.Int64).to_numpy()
