@@ -14,6 +14,7 @@ from tidyverbs.core.arrays import floats
 from tidyverbs.core.groups import Groups, group_ids, rows_by_group
 from tidyverbs.core.kernels.arrays import Codes, Flags, Ints, readonly
 from tidyverbs.core.kernels.permute import gather
+from tidyverbs.core.memory import pooled
 from tidyverbs.core.threads import in_blocks, in_parallel
 
 BLOCK = 1 << 18
@@ -135,7 +136,7 @@ def _integers(key: pl.Series) -> Ints:
     values = key.cast(pl.Int32) if key.dtype == pl.Date else key
     if values.dtype == pl.Int64 or not values.dtype.is_integer():
         return values.cast(pl.Int64).to_numpy()
-    short, wide = values.to_numpy(), np.empty(len(values), np.int64)
+    short, wide = values.to_numpy(), pooled(len(values), dtype=np.int64)
     in_blocks(lambda a, b: np.copyto(wide[a:b], short[a:b]), len(wide), 4 * BLOCK)
     return wide
 
@@ -166,7 +167,7 @@ def _ascends(ids: Codes) -> bool:
 
 
 def _take(values: Ints, rows: Ints, run: int = 0) -> Ints:
-    taken = np.empty(len(rows), np.int64)
+    taken = pooled(len(rows), dtype=np.int64)
     in_blocks(lambda a, b: gather(values, rows[a:b], run, taken[a:b]), len(rows), BLOCK)
     return taken
 

@@ -10,7 +10,14 @@ from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats
 from tidyverbs.core.ordering import Order
 from tidyverbs.core.threads import in_parallel
-from tidyverbs.timeseries.engine.chunks import Chunk, Reader, Values, Writer, cut
+from tidyverbs.timeseries.engine.chunks import (
+    Chunk,
+    Reader,
+    Values,
+    Writer,
+    cut,
+    finished,
+)
 from tidyverbs.timeseries.engine.slider import Slider
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow
 
@@ -63,14 +70,13 @@ def slide(
         for window, *outputs in zip(windows, *writers[number], strict=True):
             outs = [writer.buffer(chunk) for writer in outputs]
             with np.errstate(all="ignore"):
-                nulls = analysis.run(Slider(window, chunk, valid), columns, outs)
-            for writer, out, missing in zip(outputs, outs, nulls, strict=True):
-                writer.write(chunk, out, missing)
+                flags = analysis.run(Slider(window, chunk, valid), columns, outs)
+            distinct = {id(missing): missing for missing in flags}
+            nulls = {key: chunk.nulls(missing) for key, missing in distinct.items()}
+            for writer, out, missing in zip(outputs, outs, flags, strict=True):
+                writer.write(chunk, out, nulls[id(missing)])
 
     chunks = cut(order, windows, analyses[0].arrays)
     tasks = [(chunk, number) for chunk in chunks for number in range(len(analyses))]
     in_parallel(work, tasks, title=title)
-    flat = [writer for stats in writers for row in stats for writer in row]
-    if order.rows is None or len(tasks) == 1:
-        return [writer.series() for writer in flat]
-    return in_parallel(Writer.series, flat)  # their nulls are scattered
+    return finished([writer for stats in writers for row in stats for writer in row])

@@ -1,22 +1,11 @@
 """Columns to and from arrays through Arrow's bit masks, which spares most copies."""
 
-import math
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from tidyverbs.core.arrays import floats
 from tidyverbs.core.kernels.arrays import Flags, Floats
-
-
-def pooled(*shape: int) -> Floats:
-    """Make an empty array in Arrow's memory pool.
-
-    The pool hands out pages that were freed a moment ago. NumPy would ask the system
-    for new ones, and clearing those costs as much as a moving mean.
-    """
-    return np.ndarray(shape, np.float64, pa.allocate_buffer(8 * math.prod(shape)))
 
 
 def boolean_series(flags: Flags) -> pl.Series:
@@ -37,10 +26,15 @@ def float_arrays(series: pl.Series) -> tuple[Floats, Flags | None]:
     return numbers, valid.view(np.bool_)
 
 
-def float_series(values: Floats, nulls: Flags) -> pl.Series:
-    """Make a column of `values` without copying them. No row past `nulls` is null."""
-    valid = np.full(len(values) // 8 + 1, 0xFF, np.uint8)
+def validity(nulls: Flags, count: int) -> pa.Buffer:
+    """Make the bit mask of `count` rows, of which none past `nulls` is null."""
+    valid = np.full(count // 8 + 1, 0xFF, np.uint8)
     bits = np.packbits(nulls, bitorder="little")
     valid[: len(bits)] = ~bits
-    buffers = [pa.py_buffer(valid), pa.py_buffer(values)]
+    return pa.py_buffer(valid)
+
+
+def float_series(values: Floats, valid: pa.Buffer | None) -> pl.Series:
+    """Make a column of `values` without copying them."""
+    buffers = [valid, pa.py_buffer(values)]
     return pl.Series(pa.Array.from_buffers(pa.float64(), len(values), buffers))

@@ -8,17 +8,30 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
 from tidyverbs.core.kernels.permute import gather, scatter
+from tidyverbs.core.memory import pooled
 from tidyverbs.core.ordering import BLOCK, Order
-from tidyverbs.timeseries.engine.arrow_buffers import float_arrays, float_series, pooled
+from tidyverbs.timeseries.engine.arrow_buffers import (
+    float_arrays,
+    float_series,
+    validity,
+)
 from tidyverbs.timeseries.engine.windows import RowWindow, Window
 
 MAX_PRODUCTS = 1 << 28
 """Bounds a chunk's work under a list of weights, so that Ctrl-C is answered."""
 MAX_WORKING_VALUES = 1 << 25
 """Bounds a chunk's working arrays, however long the window."""
+
+
+class Nulls(NamedTuple):
+    """Some rows, and which of them are null."""
+
+    rows: slice | Ints
+    flags: Flags | bool
 
 
 class Chunk(NamedTuple):
@@ -39,6 +52,14 @@ class Chunk(NamedTuple):
     def size(self) -> int:
         """The number of results."""
         return self.stop - self.start
+
+    def nulls(self, missing: Flags | None) -> Nulls | None:
+        """Find the rows of the results that are `missing`, if any is."""
+        if missing is None or not missing.any():
+            return None
+        if self.part.rows is None:
+            return Nulls(slice(self.start, self.stop), missing)
+        return Nulls(self.part.rows[self.own][missing], True)
 
 
 class Values(NamedTuple):
@@ -118,33 +139,41 @@ class Writer:
     """A new column, of which threads write chunks."""
 
     def __init__(self, count: int) -> None:
-        self._values = pooled(count)
-        self._nulls: dict[int, tuple[slice | Ints, Flags | bool]] = {}
-        """For each chunk that has nulls: some rows, and which of those are null."""
+        self.values: Floats = pooled(count)
+        self.nulls: dict[int, Nulls] = {}
+        """By the start of each chunk that has any."""
 
     def buffer(self, chunk: Chunk) -> Floats:
         """Give the array for a chunk's results: the column itself, if in order."""
         if chunk.part.rows is None:
-            return self._values[chunk.start : chunk.stop]
+            return self.values[chunk.start : chunk.stop]
         return pooled(chunk.size)
 
-    def write(self, chunk: Chunk, buffer: Floats, missing: Flags | None) -> None:
+    def write(self, chunk: Chunk, buffer: Floats, nulls: Nulls | None) -> None:
         """Take the `buffer`, now filled, in place of any earlier one for this chunk."""
-        rows = None if chunk.part.rows is None else chunk.part.rows[chunk.own]
-        if rows is not None:
-            scatter(buffer, rows, chunk.part.mean_length, self._values)
-        if missing is None or not missing.any():
-            self._nulls.pop(chunk.start, None)
-        elif rows is None:
-            self._nulls[chunk.start] = slice(chunk.start, chunk.stop), missing
-        else:
-            self._nulls[chunk.start] = rows[missing], True
+        if (rows := chunk.part.rows) is not None:
+            scatter(buffer, rows[chunk.own], chunk.part.mean_length, self.values)
+        self.nulls.pop(chunk.start, None)
+        if nulls is not None:
+            self.nulls[chunk.start] = nulls
 
-    def series(self) -> pl.Series:
-        """Give the finished column. Most have nulls only at the start."""
-        parts, count = self._nulls.values(), len(self._values)
-        ends = [rows.stop if isinstance(rows, slice) else count for rows, _ in parts]
-        nulls = np.zeros(max(ends, default=0), np.bool_)
+    def mask(self) -> pa.Buffer | None:
+        """Make the bit mask. Most columns in order have nulls only at the start."""
+        if not (parts := self.nulls.values()):
+            return None
+        count = len(self.values)
+        end = max(rows.stop if isinstance(rows, slice) else count for rows, _ in parts)
+        nulls = np.zeros(end, np.bool_)
         for rows, flags in parts:
             nulls[rows] = flags
-        return float_series(self._values, nulls)
+        return validity(nulls, count)
+
+
+def finished(writers: Sequence[Writer]) -> list[pl.Series]:
+    """Give the columns. Those that were given the same `Nulls` share one mask."""
+    keys = [frozenset(map(id, writer.nulls.values())) for writer in writers]
+    distinct = dict(zip(keys, writers, strict=True))
+    masks = dict(zip(distinct, map(Writer.mask, distinct.values()), strict=True))
+    return [
+        float_series(w.values, masks[k]) for w, k in zip(writers, keys, strict=True)
+    ]

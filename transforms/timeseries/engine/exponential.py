@@ -16,7 +16,14 @@ from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
 from tidyverbs.core.ordering import Order
 from tidyverbs.core.threads import in_parallel
-from tidyverbs.timeseries.engine.chunks import Chunk, Reader, Writer, all_valid, cut
+from tidyverbs.timeseries.engine.chunks import (
+    Chunk,
+    Reader,
+    Writer,
+    all_valid,
+    cut,
+    finished,
+)
 from tidyverbs.timeseries.engine.windows import HalfLife
 from tidyverbs.timeseries.kernels.exponential import EMPTY, Decay, exponential_means
 
@@ -68,7 +75,7 @@ def exponential_averages(
         if chunk.low < chunk.start and known[0].tobytes() != guessed.tobytes():
             passes[number].run(chunk, after := known.copy(), warm_up=False)
         known[:] = after
-    return [one.writer.series() for one in passes]
+    return finished([one.writer for one in passes])
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ class _Pass:
         missing = None if advance(own.start, out) else np.isnan(out)
         if missing is not None and not life.closed_left:
             _spoil(values[own], None if weights is None else weights[own], out, missing)
-        self.writer.write(chunk, out, missing)
+        self.writer.write(chunk, out, chunk.nulls(missing))
         return start
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
-from tidyverbs.timeseries.engine.arrow_buffers import pooled
+from tidyverbs.core.memory import pooled
 from tidyverbs.timeseries.engine.chunks import Values, all_valid
 from tidyverbs.timeseries.engine.slider import Slider
 from tidyverbs.timeseries.kernels import folds
@@ -87,7 +87,8 @@ class Regression:
 
         valid = slider.valid
         no_resid = missing if valid is None else missing | ~valid[slider.chunk.own]
-        return [*[missing] * (self.width - 2), missing | constant_target, no_resid]
+        no_share = missing | constant_target if constant_target.any() else missing
+        return [*[missing] * (self.width - 2), no_share, no_resid]
 
     def _solve_again(
         self, slider: Slider, arrays: list[Floats], places: Ints, moments: Moments

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, aligned_zeros, readonly
-from tidyverbs.timeseries.engine.arrow_buffers import pooled
+from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
+from tidyverbs.core.memory import pooled
 from tidyverbs.timeseries.engine.chunks import Chunk
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow
 from tidyverbs.timeseries.kernels.bounds import count_before, partial_row_bounds
@@ -134,7 +134,7 @@ class Slider:
         out[: first - own.start] = out[stop - own.start :] = 0
         results = out[first - own.start : stop - own.start]
         longest = min(window.size, len(results))
-        tails = aligned_zeros(longest, fold.width, LANES)
+        tails = pooled(longest, fold.width, LANES)
         held = slice(first - window.back, None)
         operands = Operands(
             x[held], y[held], x[first:stop], results, tails, fold.variant
