@@ -65,9 +65,8 @@ def _weighted_optimum(spec: TrainingSpec, chunk: Chunk) -> Floats:
     if is_wanted and is_cheap and rows.rows >= MIN_CHUNK_ROWS:
         scaling = chosen_scaling(spec, chunk.moments)
         if fit := _finite_optimum(spec, rows, scaling):
-            return rows.rows * np.append(
-                1, fit.scaling.folded_into(fit.network).weights
-            )
+            raw = fit.scaling.folded_into(fit.network)
+            return np.append(rows.rows, rows.rows * raw.weights)
     return np.empty(0)
 
 
