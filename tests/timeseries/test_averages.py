@@ -83,6 +83,11 @@ def test_a_long_windows_mean_is_finite_though_its_sum_is_not():
     assert_close(average([1e308] * 100, window=12), [None] * 11 + [1e308] * 89)
 
 
+def test_a_mean_is_finite_though_its_sum_is_not_among_nulls():
+    means = average([1e308, None, 1e308, 1e308], window=3, min_samples=2)
+    assert means == [None, None, 1e308, 1e308]
+
+
 def test_a_series_shorter_than_the_window_gives_nulls():
     assert average([1, 2], window=3) == [None, None]
     assert average([1, 2], window=10**12, min_samples=1, center=True) == [1.5, 1.5]

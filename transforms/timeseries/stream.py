@@ -272,9 +272,9 @@ class MovingAverageStream:
         named = map(pl.Series.alias, results, spec.names)
         rows, due = state.rows.with_columns(named), state.held & ~held
         if self._lateness:
-            released = order.among(due)
-            moves = released.all_rows()
-            rows = rows[moves[np.lexsort((moves, released.times))]]
+            times, moves = np.empty_like(order.times), np.flatnonzero(due)
+            times[order.all_rows()] = order.times
+            rows = rows[moves[times[moves].argsort(kind="stable")]]
         else:
             rows = rows.filter(boolean_series(due))
         self._state = kept

@@ -20,6 +20,7 @@ from tidyverbs.timeseries.engine.arrow_buffers import (
     validity,
 )
 from tidyverbs.timeseries.engine.windows import RowWindow, Window
+from tidyverbs.timeseries.kernels.nulls import fill_nulls
 
 MAX_PRODUCTS = 1 << 28
 """Bounds a chunk's work under a list of weights, so that Ctrl-C is answered."""
@@ -69,12 +70,13 @@ class Values(NamedTuple):
     valid: Flags | None
     """Which are not null, if any is."""
 
-    def or_zero(self) -> Floats:
-        """Give the values with 0 for null."""
+    def filled(self, neutral: float) -> Floats:
+        """Give the values, with this one for null."""
         if self.valid is None:
             return self.array
-        # As integers, because a NaN that lies under a null would survive times 0.
-        return readonly((self.array.view(np.int64) * self.valid).view(np.float64))
+        out = pooled(len(self.array))
+        fill_nulls(self.array, self.valid, neutral, out)
+        return readonly(out)
 
 
 def all_valid(masks: Sequence[Flags | None]) -> Flags | None:

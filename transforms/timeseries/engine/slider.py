@@ -1,10 +1,12 @@
 """The window engine: windows laid over a chunk, along which any fold can slide.
 
-Nulls are dealt with here, so that no fold knows of them. Full windows of rows take van
+Nulls are dealt with here, so no fold knows of them. Full windows of rows take van
 Herk's method, and the others take two stacks, over the values that are not null.
 """
 
 from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,11 +14,34 @@ from tidyverbs.core.kernels.arrays import Flags, Floats, Ints, readonly
 from tidyverbs.core.memory import pooled
 from tidyverbs.timeseries.engine.chunks import Chunk
 from tidyverbs.timeseries.engine.windows import RowWindow, TimeWindow
-from tidyverbs.timeseries.kernels.bounds import count_before, partial_row_bounds
-from tidyverbs.timeseries.kernels.folds import Fold, may_overflow
+from tidyverbs.timeseries.kernels.bounds import partial_row_bounds
+from tidyverbs.timeseries.kernels.folds import SUM, Fold, may_overflow
+from tidyverbs.timeseries.kernels.nulls import count_before
 from tidyverbs.timeseries.kernels.sliding import LANES, Bounds, Full, Operands
 
 _SHRINK = 2.0**-600
+
+
+Result = TypeVar("Result")
+
+
+def _once(method: Callable[["Slider"], Result]) -> Callable[["Slider"], Result]:
+    """Cache a result. Python 3.11's `cached_property` has one lock for all threads."""
+
+    @wraps(method)
+    def cached(slider: "Slider") -> Any:
+        if method.__name__ not in slider.known:
+            slider.known[method.__name__] = method(slider)
+        return slider.known[method.__name__]
+
+    return cached
+
+
+class _Layout(NamedTuple):
+    missing: Flags
+    places: Ints | None
+    """Which windows `bounds` is for, if not for all."""
+    bounds: Bounds
 
 
 class Slider:
@@ -26,49 +51,76 @@ class Slider:
         self, window: RowWindow | TimeWindow, chunk: Chunk, valid: Flags | None
     ) -> None:
         self.window, self.chunk, self.valid = window, chunk, valid
-        self._ranks = np.empty(0 if valid is None else len(valid) + 1, np.int64)
-        if valid is not None:
-            count_before(valid, self._ranks)
+        self.known: dict[str, Any] = {}
 
-        self.missing: Flags
+    @property
+    def missing(self) -> Flags:
         """Which windows have fewer values than `min_samples`."""
-        self._places: Ints | None = None
-        """Which windows `_bounds` is for, if not for all."""
+        return self._layout.missing
+
+    @property
+    @_once
+    def filled(self) -> "tuple[Slider, Floats] | None":
+        """The same windows with the nulls left in, and the count of values in each.
+
+        Windows with nulls are then full, so this is the quicker way for a statistic
+        that has a neutral value to put in their place. It is None where none gains.
+        """
+        window = self.window
+        if self.valid is None or isinstance(window, TimeWindow):
+            return None
+        if window.min_samples == window.size:
+            return None
+        slider, ones = Slider(window, self.chunk, None), pooled(len(self.valid))
+        ones[:] = self.valid
+        return slider, slider.fold(SUM, readonly(ones))
+
+    @property
+    @_once
+    def _ranks(self) -> Ints:
+        if self.valid is None:
+            return np.empty(0, np.int64)
+        count_before(self.valid, ranks := pooled(len(self.valid) + 1, dtype=np.int64))
+        return ranks
+
+    @property
+    @_once
+    def _layout(self) -> _Layout:
+        window, chunk = self.window, self.chunk
         if isinstance(window, TimeWindow):
             edges = (edge[chunk.own] for edge in window.bounds(chunk.part))
-            self._bounds = Bounds(*map(self._ranked, edges))
-            self.missing = np.less(self.counts(), window.min_samples)
-        else:
-            self.missing = np.zeros(chunk.size, np.bool_)
-            most = chunk.size if window.min_samples < window.size else 0
-            places, lefts, rights = (np.empty(most, np.int64) for _ in range(3))
-            found = partial_row_bounds(
-                chunk.part.starts,
-                (chunk.own.start, chunk.own.stop),
-                (window.back, window.ahead),
-                self._ranks,
-                window.min_samples,
-                self.missing,
-                places,
-                Bounds(lefts, rights),
-            )
-            self._places = places[:found]
-            self._bounds = Bounds(lefts[:found], rights[:found])
+            bounds = Bounds(*map(self._ranked, edges))
+            missing = bounds.rights - bounds.lefts < window.min_samples
+            return _Layout(missing, None, bounds)
+        missing = np.zeros(chunk.size, np.bool_)
+        most = chunk.size if window.min_samples < window.size else 0
+        places, lefts, rights = pooled(3, most, dtype=np.int64)
+        found = partial_row_bounds(
+            chunk.part.starts,
+            (chunk.own.start, chunk.own.stop),
+            (window.back, window.ahead),
+            self._ranks,
+            window.min_samples,
+            missing,
+            places,
+            Bounds(lefts, rights),
+        )
+        return _Layout(missing, places[:found], Bounds(lefts[:found], rights[:found]))
 
     @property
     def all_full(self) -> bool:
         """Whether every window that is not missing has all of its rows' values."""
-        return self._places is not None and not len(self._places)
+        return self._layout.places is not None and not len(self._layout.places)
 
     def counts(self) -> Ints | int:
         """Count the values in each window that is not missing."""
-        counts = self._bounds.rights - self._bounds.lefts
+        counts = self._layout.bounds.rights - self._layout.bounds.lefts
         if isinstance(self.window, TimeWindow):
             return counts
         if self.all_full:
             return self.window.size
         whole = np.full(self.chunk.size, self.window.size)
-        whole[self._places] = counts
+        whole[self._layout.places] = counts
         return whole
 
     def fewer_than(self, least: int) -> Flags:
@@ -80,7 +132,7 @@ class Slider:
     def bounds_at(self, places: Ints) -> Bounds:
         """Bound some windows that are not missing, among the `present` values."""
         if isinstance(self.window, TimeWindow):
-            return Bounds(*(edge[places] for edge in self._bounds))
+            return Bounds(*(edge[places] for edge in self._layout.bounds))
         places, starts = places + self.chunk.own.start, self.chunk.part.starts
         after = starts.searchsorted(places, "right")
         lefts = np.maximum(places - self.window.back, starts[after - 1])
@@ -105,18 +157,18 @@ class Slider:
         return out
 
     def _slide(self, fold: Fold, x: Floats, y: Floats, out: Floats) -> bool:
-        own, places, finite = x[self.chunk.own], self._places, True
+        own, places, finite = x[self.chunk.own], self._layout.places, True
         if isinstance(self.window, RowWindow):
             finite = self._slide_full(fold, self.window, x, y, out)
         if self.all_full:
             return finite
-        results = out if places is None else np.empty(len(places))
+        results = out if places is None else pooled(len(places))
         own = own if places is None else readonly(own[places])
         xs = self.present(x)
         ys = xs if y is x else self.present(y)
-        tails = np.empty((len(xs), fold.width))
+        tails = pooled(len(xs), fold.width)
         finite &= fold.run(
-            Operands(xs, ys, own, results, tails, fold.variant), self._bounds
+            Operands(xs, ys, own, results, tails, fold.variant), self._layout.bounds
         )
         if places is not None:
             out[places] = results

@@ -18,8 +18,22 @@ from tidyverbs.timeseries.kernels.convolution import convolve
 def _folded(
     fold: folds.Fold, least: int, slider: Slider, x: Values, out: Floats
 ) -> Flags:
-    slider.fold(fold, x.array, out=out)
-    return slider.fewer_than(least)
+    if fold.neutral is None or slider.filled is None:
+        slider.fold(fold, x.array, out=out)
+        return slider.fewer_than(least)
+    whole, counts = slider.filled
+    whole.fold(fold, x.filled(fold.neutral), out=out)
+    return whole.missing | (counts < slider.window.min_samples)
+
+
+def _mean(slider: Slider, x: Values, out: Floats) -> Flags:
+    if slider.filled is None:
+        return _folded(folds.MEAN, 1, slider, x, out)
+    missing = _folded(folds.SUM, 1, slider, x, out)
+    out /= slider.filled[1]
+    if np.isinf(out).any():  # a sum may have overflowed, though its mean does not
+        slider.fold(folds.MEAN, x.array, out=out)
+    return missing
 
 
 def _zscore(slider: Slider, x: Values, out: Floats) -> Flags:
@@ -31,7 +45,7 @@ def _zscore(slider: Slider, x: Values, out: Floats) -> Flags:
 
 STATS: dict[str, Callable[[Slider, Values, Floats], Flags]] = {
     "sum": partial(_folded, folds.SUM, 1),
-    "mean": partial(_folded, folds.MEAN, 1),
+    "mean": _mean,
     "std": partial(_folded, folds.STD, 2),
     "min": partial(_folded, folds.MIN, 1),
     "max": partial(_folded, folds.MAX, 1),
@@ -66,7 +80,7 @@ def _weighted_by_lag(
     starts, own = slider.chunk.part.starts, slider.chunk.own.start
     total = 1.0 if stat == "sum" else weights.cumsum()[-1]
     if stat == "mean" and not slider.all_full:
-        ones = Values(readonly(np.ones(len(x.array))), x.valid).or_zero()
+        ones = Values(readonly(np.ones(len(x.array))), x.valid).filled(0.0)
         convolve(ones, starts, own, back, weights, total := np.empty_like(out))
 
     def compute(values: Floats, out: Floats) -> bool:
@@ -74,7 +88,7 @@ def _weighted_by_lag(
         out /= total
         return finite
 
-    without_overflow(compute, x.or_zero(), out)
+    without_overflow(compute, x.filled(0.0), out)
     return slider.missing | (total == 0)
 
 

@@ -14,15 +14,6 @@ LAST_DAYS = 7
 
 
 @no_alloc_kernel
-def count_before(flags: Flags, counts: Ints) -> None:
-    """Write to `counts[i]` the number of flags set in `flags[:i]`."""
-    counts[0] = total = 0
-    for place in range(len(flags)):
-        total += flags[place]
-        counts[np.uint64(place + 1)] = total
-
-
-@no_alloc_kernel
 def partial_row_bounds(
     starts: Ints,
     own: tuple[int, int],

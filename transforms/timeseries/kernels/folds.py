@@ -42,6 +42,8 @@ class Fold(NamedTuple):
     run: Callable[[Operands, Windows], bool]
     width: int
     variant: float = 1.0
+    neutral: float | None = None
+    """A value that changes no result, if there is one."""
     degree: int = 1
     """The power of the values' scale that the result has."""
 
@@ -146,8 +148,9 @@ def _comoments(data: Operands, on: Windows) -> Finite:
     return method_for(on)(_products, _add_triples, _comoment, (0.0, 0.0, 0.0), data, on)
 
 
-SUM, MEAN = Fold(_sums, 1), Fold(_sums, 1, variant=-1.0)
-MIN, MAX = Fold(_extremes, 1), Fold(_extremes, 1, variant=-1.0)
+SUM, MEAN = Fold(_sums, 1, neutral=0.0), Fold(_sums, 1, variant=-1.0)
+MIN = Fold(_extremes, 1, neutral=np.inf)
+MAX = Fold(_extremes, 1, variant=-1.0, neutral=-np.inf)
 STD = Fold(_spreads, 2)
 """The standard deviation of `x`, which divides by `count - 1`."""
 ZSCORE = Fold(_spreads, 2, variant=-1.0, degree=0)
