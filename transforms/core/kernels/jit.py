@@ -11,11 +11,14 @@ import hashlib
 import pickle
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError(
@@ -54,7 +57,8 @@ class Jit:
         compiled._compiler.compile = _without_gc()(compiled._compiler.compile)
         # With nowhere to write a cache, each process compiles for itself.
         with contextlib.suppress(RuntimeError):
-            compiled._cache = _Cache(function)
+            if "pipeline_class" not in self._options:  # a fragment has no machine code
+                compiled._cache = _Cache(function)
         return cast(Function, compiled)
 
     @property
@@ -66,6 +70,27 @@ class Jit:
     def reassociated(self) -> "Jit":
         """The same, free to reorder sums so that they vectorise. NaN stays NaN."""
         return Jit(**self._options, fastmath={"contract", "reassoc"})
+
+
+class _IrOnly(JITCodeLibrary):  # type: ignore[misc]
+    """A function's LLVM IR, which only its callers optimise and compile."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """Take numba's call to store an environment, which only Python objects need."""
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class _FragmentCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _IrOnly(self.state.targetctx.codegen(), "fragment")
 
 
 kernel = Jit()
@@ -85,6 +110,18 @@ inlined = Jit(_nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 single_use = Jit(_nrt=False, no_cpython_wrapper=True, inline="always")
 """As `inlined`, for a function with one caller: the two compile as one, and sooner."""
+
+fragment = Jit(
+    _nrt=False,
+    no_cpython_wrapper=True,
+    no_rewrites=True,
+    forceinline=True,
+    pipeline_class=_FragmentCompiler,
+)
+"""As `inlined`, for deep calls: only the outermost kernel is optimised and cached.
+
+Otherwise LLVM works through a function again in each caller above it.
+"""
 
 non_literal = cast(Callable[[int], int], np.int64)
 """Wrap a constant argument, for which numba would compile the callee once more."""

@@ -1,0 +1,77 @@
+"""Pass a named tuple to a kernel's callees by reference.
+
+numba passes each array as seven or more arguments. With dozens of arrays in a tuple,
+writing those out for every call and every callee is most of the time to compile.
+"""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+)
+
+Fields = TypeVar("Fields")
+
+
+class _Reference(types.Type):  # type: ignore[misc]
+    def __init__(self, target: Any) -> None:
+        super().__init__(f"Reference({target})")
+        self.target, self.instance_class = target, target.instance_class
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        """Keep a callee's symbol short, and apart from that for any other tuple."""
+        return f"Reference{zlib.crc32(self.name.encode())}", ()
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        pointer = manager.lookup(types.voidptr).get_value_type()
+        super().__init__(manager, kind, pointer)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+        return dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
+
+
+@lower_getattr_generic(_Reference)
+def _read(context: Any, builder: Any, kind: _Reference, value: Any, name: str) -> Any:
+    index, whole = kind.target.fields.index(name), context.get_value_type(kind.target)
+    pointer = builder.bitcast(value, _pointer_to(context, kind.target))
+    path = [cgutils.int32_t(0), cgutils.int32_t(index)]
+    field = builder.gep(pointer, path, inbounds=True, source_etype=whole)
+    field = builder.bitcast(field, _pointer_to(context, kind.target[index]))
+    return builder.load(field, typ=context.get_value_type(kind.target[index]))
+
+
+def _pointer_to(context: Any, kind: Any) -> Any:
+    return context.get_value_type(types.CPointer(kind))
+
+
+def _by_reference(_: Any, fields: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once_value(builder, values[0])
+        return builder.bitcast(slot, context.get_value_type(signature.return_type))
+
+    return _Reference(fields)(fields), lower
+
+
+by_reference: Callable[[Fields], Fields] = intrinsic(_by_reference)
+"""Stand for a named tuple until the kernel returns. Only its fields can be read.
+
+It is for kernels that keep no reference counts.
+"""
