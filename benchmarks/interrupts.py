@@ -51,6 +51,7 @@ def calls(family: str) -> list[tuple[Callable[..., object], int, int, dict]]:
         "selection": [
             (tv.anneal_features, 20_000, 200, select | search),
             (tv.assess_annealing, 20_000, 200, select | search),
+            (tv.anneal_ensemble, 20_000, 200, select | search),
             (tv.every_subset, 20_000, 20, select),
         ],
         "timeseries": [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 import polars.selectors as cs
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.model_selection import PredefinedSplit
+from sklearn.model_selection import KFold, PredefinedSplit
 
 import tidyverbs as tv
 from tidyverbs.pipelines.section import (
@@ -22,6 +22,7 @@ from tidyverbs.pipelines.section import (
 PLS = PLSRegression(2, scale=False)
 SPECTRUM = cs.ends_with(" nm")
 PENALTY = 0.01
+OUTER_FOLDS = KFold(5, shuffle=True, random_state=0)
 
 PUBLISHED_START = [
     f"{nm} nm" for nm in (1104, 1134, 1286, 1334, 1440, 1494, 1544, 1682)
@@ -53,6 +54,8 @@ class Gasoline(NamedTuple):
     search: pl.DataFrame
     """Our search, with default settings."""
     assessment: pl.DataFrame
+    """That search inside outer folds, with an ensemble's error on the same folds."""
+    ensemble: pl.DataFrame
 
 
 def analyse() -> Gasoline:
@@ -99,10 +102,23 @@ def analyse() -> Gasoline:
             SPECTRUM,
             target="octane",
             model=PLS,
+            outer_cv=OUTER_FOLDS,
             cv="loo",
             penalty=PENALTY,
-        ),
+        ).with_columns(ensemble_error=ensemble_errors(gasoline)),
+        gasoline.pipe(tv.anneal_ensemble, SPECTRUM, target="octane"),
     )
+
+
+def ensemble_errors(gasoline: pl.DataFrame) -> pl.Series:
+    """Make an ensemble without each outer fold, and find its RMSE on that fold."""
+    errors = []
+    for train, test in OUTER_FOLDS.split(gasoline):
+        ensemble = gasoline[train].pipe(tv.anneal_ensemble, SPECTRUM, target="octane")
+        miss = pl.col("octane") - pl.col("octane_predicted")
+        unseen = gasoline[test].pipe(tv.with_prediction, ensemble)
+        errors.append(unseen.select((miss**2).mean().sqrt()).item())
+    return pl.Series(errors)
 
 
 def score(gasoline: pl.DataFrame, wavelengths: list[str] | cs.Selector) -> pl.DataFrame:
@@ -140,10 +156,16 @@ def section() -> Section:
     """Set the published figures beside ours, with the searches and the spectra."""
     gasoline, spectra = analyse(), tv.load_gasoline()
     frequency = gasoline.assessment.pipe(tv.selection_frequency)
-    promised, delivered, baseline = (
+    promised, delivered, baseline, averaged = (
         pooled(gasoline.assessment, f"{kind}_error")
-        for kind in ("search", "holdout", "all_features")
+        for kind in ("search", "holdout", "all_features", "ensemble")
     )
+    unseen = {
+        "the best subset": delivered,
+        "tuned PLS on all wavelengths": baseline,
+        "the ensemble": averaged,
+    }
+    winner = min(unseen, key=unseen.__getitem__)
     return Section(
         "Gasoline: choosing wavelengths by annealing",
         "Which of 401 near-infrared wavelengths predict the octane of 60 gasolines? A "
@@ -153,8 +175,10 @@ def section() -> Section:
         [
             *compare(gasoline),
             ours_only("nested: the searches' own RMSE", promised, ".3f"),
-            ours_only("nested: RMSE on unseen rows", delivered, ".3f"),
-            ours_only("nested: the same with all wavelengths", baseline, ".3f"),
+            *(
+                ours_only(f"unseen rows: RMSE of {what}", error, ".3f")
+                for what, error in unseen.items()
+            ),
         ],
         [
             Exhibit(
@@ -188,7 +212,9 @@ def section() -> Section:
                 "A search's own error flatters, as the subset was chosen for it. Here "
                 "the whole search is repeated five times, each without a fifth of the "
                 f"rows, and tested on those. The searches promise {promised:.3f} and "
-                f"deliver {delivered:.3f}, where all wavelengths give {baseline:.3f}.",
+                f"deliver {delivered:.3f}. On the same folds, PLS on all wavelengths "
+                f"gives {baseline:.3f} once its components are tuned, and an ensemble "
+                f"of short searches {averaged:.3f}. The winner is {winner}.",
                 gasoline.assessment.with_columns(
                     pl.col("features").list.join(", "), cs.float().round(3)
                 ),
@@ -199,6 +225,13 @@ def section() -> Section:
                 "wavelengths carry nearly the same information, so look for clusters "
                 "of bars: a lone short bar is weak evidence.",
                 spectra.pipe(tv.plot_selection, frequency),
+            ),
+            Exhibit(
+                "The ensemble",
+                "Each of 64 short searches has its own rows, folds and bands, and the "
+                "ensemble is the mean of their models. The bars show the share that "
+                "chose each wavelength.",
+                spectra.pipe(tv.plot_selection, gasoline.ensemble),
             ),
         ],
     )

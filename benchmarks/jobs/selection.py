@@ -9,19 +9,23 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 from ikpls.fast_cross_validation.numpy import PLS as FastPLS
+from sklearn.base import is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.feature_selection import SequentialFeatureSelector
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
     StratifiedKFold,
     cross_val_predict,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tidyverbs as tv
+from benchmarks import spectra
 from benchmarks.race import Entrant, Job, Race
 from tidyverbs.pipelines.gasoline import PUBLISHED_RESULT as WAVELENGTHS
 from tidyverbs.pipelines.wine import PUBLISHED_RESULT as VARIABLES
@@ -29,6 +33,8 @@ from tidyverbs.pipelines.wine import PUBLISHED_RESULT as VARIABLES
 PLS = PLSRegression(2, scale=False)
 TEN_FOLDS = KFold(10, shuffle=True, random_state=0)
 BEST_KNOWN = 0.2160
+
+quality = spectra.quality
 
 
 class GrowingPLS(PLSRegression):
@@ -137,6 +143,40 @@ def lda_evaluation():
     )
 
 
+def other_evaluation(model):
+    """Score 8 of breast cancer's 30 features, which also predict the first of them."""
+    frame = bundled(load_breast_cancer)
+    if not is_classifier(model):
+        frame = frame.drop("y").rename({"column_0": "y"})
+    subset = frame.columns[1:9]
+    x, y = arrays(frame.select(*subset, "y"))
+    predict = partial(cross_val_predict, model, x, y, cv=TEN_FOLDS)
+    return Race(
+        one_step(frame, subset, model, TEN_FOLDS, 5_000),
+        {
+            "cross_val_predict": predict,
+            "cross_val_predict, all cores": partial(predict, n_jobs=-1),
+        },
+    )
+
+
+def ensemble_fit():
+    x, y = arrays(gasoline())
+    return Race(lambda: tv.AnnealingRegressor().fit(x, y))
+
+
+def predicting(rows):
+    frame = untidy(rows)
+    ensemble = frame.head(200).pipe(tv.anneal_ensemble, cs.numeric(), target="y")
+    intercept, *slopes = ensemble["estimate"]
+    terms = map(pl.Expr.mul, map(pl.col, ensemble["term"][1:]), slopes)
+    expression = intercept + pl.sum_horizontal(terms)
+    return Race(
+        lambda: frame.pipe(tv.with_prediction, ensemble),
+        {"Polars": lambda: frame.with_columns(y_predicted=expression)},
+    )
+
+
 def best_known():
     frame = gasoline()
 
@@ -213,6 +253,16 @@ def goals() -> Iterator[Job]:
     yield Job(
         "one LDA evaluation: 7 variables, leave-one-out", lda_evaluation, ratio=10_000
     )
+    for name, model in {
+        "ridge": Ridge(),
+        "scaler and ridge": make_pipeline(StandardScaler(), Ridge()),
+        "scaler and PLS": make_pipeline(StandardScaler(), PLS),
+        "LDA, fixed shrinkage": LDA(solver="lsqr", shrinkage=0.2),
+        "LDA, Ledoit-Wolf": LDA(solver="lsqr", shrinkage="auto"),
+    }.items():
+        race = partial(other_evaluation, model)
+        yield Job(f"one evaluation: {name}, 569 x 8, 10 folds", race, ratio=100)
+    yield Job("AnnealingRegressor on gasoline", ensemble_fit, seconds=0.2)
     yield once("default search on gasoline, leave-one-out", best_known, seconds=2)
 
     cancer, diabetes = (
@@ -337,7 +387,10 @@ def breadth(scale: str) -> Iterator[Job]:
         "anneal_features: bands, wide": partial(
             searched, 100, tv.anneal_features, PLS, columns=rows // 25, bands=20
         ),
-        "anneal_features: ridge": partial(search, Ridge(), cv=3, steps=10),
+        "anneal_features: ridge": partial(search, Ridge()),
+        "anneal_features: lasso": partial(search, Lasso(), cv=3, steps=10),
+        "anneal_ensemble": partial(searched, rows, tv.anneal_ensemble, None),
+        "with_prediction": partial(predicting, 20 * rows),
         "assess_annealing": partial(searched, rows, tv.assess_annealing, PLS),
         "AnnealingSelector.fit": partial(selecting, rows, "fit"),
         "AnnealingSelector.transform": partial(selecting, rows, "transform"),

@@ -34,12 +34,14 @@ def test_the_default_search_finds_the_best_subset_known(analysis):
     assert best["objective"] == pytest.approx(0.2158, abs=5e-5)
 
 
-def test_unseen_rows_fare_worse_than_promised_but_better_than_with_all(analysis):
-    promised, delivered, baseline = (
+def test_on_unseen_rows_the_ensemble_beats_the_best_subset_and_tuned_pls(analysis):
+    promised, delivered, baseline, averaged = (
         gasoline.pooled(analysis.assessment, f"{kind}_error")
-        for kind in ("search", "holdout", "all_features")
+        for kind in ("search", "holdout", "all_features", "ensemble")
     )
-    assert promised < delivered < baseline
+    assert promised < delivered
+    assert averaged < min(delivered, baseline)
+    assert baseline < 0.7 * analysis.baseline["error"][0]  # that has two components
 
 
 def test_the_report_shows_no_figure_that_differs(analysis, monkeypatch):

@@ -9,7 +9,8 @@ import pytest
 from polars.exceptions import ColumnNotFoundError
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import KFold
+from sklearn.metrics import root_mean_squared_error as rmse
+from sklearn.model_selection import KFold, cross_val_predict
 
 import tidyverbs as tv
 from tests.selection.tables import ABCD, best, noise, small, table
@@ -71,6 +72,36 @@ def test_each_fold_is_a_search_of_its_training_rows_tested_on_the_rest():
         "holdout_error": held_out(found["features"]),
         "all_features_error": held_out(frame.columns[:-1]),
     }
+
+
+@pytest.mark.parametrize("components", [None, "auto"])
+def test_the_baseline_has_its_components_tuned_in_each_outer_fold(components):
+    frame = tv.load_gasoline()[:, ::20].rename({"octane": "y"})
+    x, y, inner = frame.drop("y").to_numpy(), frame["y"].to_numpy(), KFold(3)
+    assessment = frame.pipe(
+        tv.assess_annealing,
+        cs.all(),
+        target="y",
+        model=PLSRegression(1),
+        components=components,
+        cv=inner,
+        outer_cv=KFold(2),
+    )
+
+    def held_out(names, count):
+        fitted = PLSRegression(count).fit(frame[names][:30], y[:30])
+        return pytest.approx(rmse(y[30:], fitted.predict(frame[names][30:])))
+
+    errors = [
+        rmse(y[:30], cross_val_predict(PLSRegression(count), x[:30], y[:30], cv=inner))
+        for count in range(1, 20)
+    ]
+    row = assessment.row(1, named=True)
+    assert row["all_features_error"] == held_out(
+        frame.columns[1:], np.argmin(errors) + 1
+    )
+    assert row["holdout_error"] == held_out(row["features"], row.get("components", 1))
+    assert ("components" in row) == bool(components)
 
 
 @pytest.mark.parametrize("options", [{"cv": [([0], [1])]}, {"model": lambda x, y: 0}])

@@ -6,9 +6,12 @@ import polars.selectors as cs
 import pytest
 import sklearn
 from polars.testing import assert_frame_equal
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -28,9 +31,14 @@ def pipeline(**options):
 
 @parametrize_with_checks(
     [
-        selector(),
+        selector(members=3),
         tv.AnnealingSelector(LDA(), steps=5, cv=2),
-        tv.AnnealingSelector(Ridge(), steps=2, chains=1, cv=2),
+        tv.AnnealingSelector(Lasso(), steps=2, chains=1, cv=2),
+        tv.AnnealingRegressor(members=3),
+        tv.AnnealingRegressor(KNeighborsRegressor(2), members=1, steps=1, cv=2),
+        tv.AnnealingClassifier(members=3),
+        tv.AnnealingClassifier(PLSRegression(), components="auto", members=2),
+        tv.AnnealingClassifier(GaussianNB(), members=1, steps=1, cv=2),
     ]
 )
 def test_scikit_learns_checks_pass(estimator, check):

@@ -3,12 +3,14 @@
 import warnings
 
 import numpy as np
+import polars as pl
 import polars.selectors as cs
 import pytest
+from sklearn.base import is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
-from sklearn.linear_model import LinearRegression
-from sklearn.metrics import mean_absolute_error, zero_one_loss
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score, zero_one_loss
 from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
@@ -17,17 +19,27 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_val_predict,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import tidyverbs as tv
 from tests.selection.tables import table
-from tidyverbs.selection.engine import fold_data, kernel_scorer
-from tidyverbs.selection.engine.scorer import Scorer
+from tidyverbs.selection.engine import kernel_scorer
+from tidyverbs.selection.engine.scorer import UNFIT, Scorer
 
 MODELS = {
     "pls": PLSRegression(2, scale=False),
     "scaled pls": PLSRegression(3),
     "least squares": LinearRegression(),
     "lda": LDA(),
+    "ridge": Ridge(3),
+    "shrunk lda": LDA(solver="eigen", shrinkage=0.3),
+    "ledoit-wolf lda": LDA(solver="lsqr", shrinkage="auto"),
+}
+MODELS |= {
+    f"scaler and {name}": make_pipeline(StandardScaler(), model)
+    for name, model in MODELS.items()
+    if name != "scaled pls"
 }
 SPLITS = {"loo": LeaveOneOut(), "folds": KFold(2, shuffle=True, random_state=0)}
 
@@ -36,11 +48,15 @@ def every(name, options):
     return pytest.mark.parametrize(name, options.values(), ids=options.keys())
 
 
+def classifies(model):
+    return model is not None and is_classifier(model)
+
+
 def sample(model, rows=21, columns=5, seed=0):
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, columns)) + random.normal(size=(rows, 1))
     y = x[:, 0] - x[:, 1] + random.normal(size=rows)
-    return x, y.argsort().argsort() * 3 // rows if isinstance(model, LDA) else y
+    return x, y.argsort().argsort() * 3 // rows if classifies(model) else y
 
 
 def ours(model, x, y, cv, **options):
@@ -52,14 +68,14 @@ def ours(model, x, y, cv, **options):
 
 def theirs(model, x, y, cv):
     predicted = cross_val_predict(model, x, y, cv=cv)
-    if isinstance(model, LDA):
+    if classifies(model):
         return np.mean(predicted != y)
     return np.sqrt(np.mean((predicted - y) ** 2))
 
 
 @pytest.fixture
 def kernel_only(monkeypatch):
-    monkeypatch.setattr(Scorer, "refit_error", lambda *_: pytest.fail("handed over"))
+    monkeypatch.setattr(Scorer, "by_refitting", lambda *_: pytest.fail("handed over"))
 
 
 def with_column(make):
@@ -101,6 +117,7 @@ def test_kernels_give_scikit_learns_error_by_themselves(model, cv, change):
 @every("model", MODELS)
 @every("cv", SPLITS)
 @every("change", AWKWARD)
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 def test_awkward_data_gives_scikit_learns_error_too(model, cv, change):
     x, y = sample(model)
     x = change(x)
@@ -108,12 +125,13 @@ def test_awkward_data_gives_scikit_learns_error_too(model, cv, change):
 
 
 @every("model", MODELS)
-@pytest.mark.parametrize("budget", [0, 1 << 20])
+@pytest.mark.parametrize("pairs", [0, np.inf])
 @pytest.mark.usefixtures("kernel_only")
-def test_uneven_folds_work_with_products_stored_or_on_demand(
-    model, budget, monkeypatch
-):
-    monkeypatch.setattr(fold_data, "MAX_TABLE_BYTES", budget)
+def test_uneven_folds_work_with_products_stored_or_on_demand(model, pairs, monkeypatch):
+    lay_out = kernel_scorer.lay_out
+    monkeypatch.setattr(
+        kernel_scorer, "lay_out", lambda *a, **k: lay_out(*a, **k | {"pairs": pairs})
+    )
     x, y = sample(model, rows=150)
     tests = np.split(np.arange(150), [1, 3, 60, 64, 70, 71, 90, 99, 120, 125])
     cv = [(np.delete(np.arange(150), test), test) for test in tests]
@@ -192,6 +210,8 @@ def test_exact_ties_between_classes_fall_as_in_scikit_learn():
         LinearRegression(tol=0.3),
         LDA(solver="lsqr", shrinkage=0.5),
         LDA(tol=0.6),
+        LDA(solver="lsqr", shrinkage="auto", priors=[0.8, 0.1, 0.1]),
+        Ridge(fit_intercept=False),
         LDA(priors=[0.8, 0.1, 0.1]),
     ],
     ids=str,
@@ -230,11 +250,90 @@ def test_splits_that_are_no_partition_pool_all_their_predictions(cv):
 @pytest.mark.usefixtures("kernel_only")
 def test_scoring_sees_the_pooled_predictions(model, cv):
     x, y = sample(model)
-    classifies = isinstance(model, LDA)
-    y = np.array(list("cab"))[y] if classifies else y + 50
-    scoring = zero_one_loss if classifies else mean_absolute_error
+    y = np.array(list("cab"))[y] if classifies(model) else y + 50
+    scoring = zero_one_loss if classifies(model) else mean_absolute_error
     expected = scoring(y, cross_val_predict(model, x, y, cv=cv))
     assert ours(model, x, y, cv, scoring=scoring) == pytest.approx(expected, rel=1e-10)
+
+
+@every("model", {name: m for name, m in MODELS.items() if classifies(m)})
+@every("cv", SPLITS)
+@every("change", {name: ROUTINE[name] for name in ("units", "one exception")})
+@pytest.mark.usefixtures("kernel_only")
+def test_lda_gives_scikit_learns_probabilities(model, cv, change):
+    x, y = sample(model)
+    x = change(x)
+    expected = log_loss(
+        y, cross_val_predict(model, x, y, cv=cv, method="predict_proba")
+    )
+    assert ours(model, x, y, cv, scoring="neg_log_loss") == pytest.approx(expected)
+
+
+def several_targets(x, y):
+    return np.column_stack([y, 30 * x[:, 2] + np.sin(9 * y), x[:, 3] * x[:, 4] + 5])
+
+
+@every("model", {name: m for name, m in MODELS.items() if not classifies(m)})
+@pytest.mark.parametrize(("rows", "cv"), [(21, LeaveOneOut()), (150, KFold(3))])
+def test_several_targets_pool_their_errors(model, rows, cv, monkeypatch):
+    monkeypatch.setattr(Scorer, "by_refitting", lambda *_: UNFIT)
+    x, y = sample(model, rows)
+    y = several_targets(x, y)
+    frame = pl.DataFrame(x).with_columns(u=y[:, 0], v=y[:, 1], w=y[:, 2])
+    every = frame.pipe(
+        tv.every_subset, cs.all(), target=list("uvw"), model=model, cv=cv
+    )
+    assert every["error"][-1] == pytest.approx(theirs(model, x, y, cv), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PLSRegression(2),
+        PLSRegression(3, scale=False),
+        make_pipeline(MinMaxScaler(), PLSRegression(2)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_pls_takes_text_for_classes_and_predicts_the_highest_indicator(model, classes):
+    x, y = sample(None, rows=80)
+    codes, cv = y.argsort().argsort() * classes // 80, KFold(5)
+    values = cross_val_predict(model, x, np.eye(classes)[codes], cv=cv)
+    labels = np.array(list("abcd"))[codes]
+    assert ours(model, x, labels, cv) == np.mean(values.argmax(axis=1) != codes)
+    if classes == 2:
+        area = roc_auc_score(codes, values[:, 1])
+        assert ours(model, x, labels, cv, scoring="roc_auc") == pytest.approx(-area)
+
+
+@pytest.mark.parametrize("cell", ["NA", "1,5", "1.5"])
+def test_misread_numbers_are_not_taken_for_classes(cell):
+    x, _ = sample(None)
+    with pytest.raises(TypeError, match=f"looks like numbers.*'{cell}'"):
+        ours(PLSRegression(2), x, [cell, *map(str, range(20))], 3)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        PLSRegression,
+        lambda count: PLSRegression(count, scale=False),
+        lambda count: make_pipeline(MinMaxScaler(), PLSRegression(count)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("components", "counts"), [("auto", range(1, 15)), ([9, 2], [2, 9])]
+)
+@pytest.mark.parametrize("scoring", [None, "neg_root_mean_squared_error"])
+def test_components_are_chosen_by_the_same_folds(make, components, counts, scoring):
+    data = tv.load_gasoline().to_numpy()
+    x, y, cv = data[:, 1::30], data[:, 0], KFold(3, shuffle=True, random_state=0)
+    errors = {count: theirs(make(count), x, y, cv) for count in counts}
+    options = {"model": make(1), "components": components, "scoring": scoring}
+    found = table(x, y).pipe(tv.subset_error, cs.all(), target="y", cv=cv, **options)
+    count = min(errors, key=errors.get)
+    assert found.row(0) == (14, pytest.approx(errors[count], rel=1e-8), count)
 
 
 def test_a_constant_target_is_predicted_perfectly():

@@ -31,3 +31,19 @@ def test_both_plots_mark_the_best_subset_and_keep_its_names_as_text():
     search = frame.pipe(tv.anneal_features, names, target="y", model=LinearRegression())
     assert tv.plot_search(search).data[-1].text == ("&lt;b&gt;c&lt;/b&gt;<br>d",)
     assert tv.plot_selection(frame, search).data[-1].x == ("&lt;b&gt;c&lt;/b&gt;", "d")
+
+
+def test_an_ensemble_is_drawn_as_its_frequencies():
+    ensemble = pl.DataFrame(
+        {"term": ["(Intercept)", "10 nm", "9.5 nm"], "frequency": [1.0, 0.25, 0.0]}
+    )
+    bars = SPECTRA.pipe(tv.plot_selection, ensemble).data[-1]
+    assert (bars.x, bars.y) == ((10,), (0.25,))
+
+
+def test_the_spectra_show_through_a_band():
+    gasoline = tv.load_gasoline()
+    band = pl.DataFrame({"features": [gasoline.columns[100:160]]})
+    bars = gasoline.pipe(tv.plot_selection, band).data[-1]
+    assert bars.opacity <= 0.3
+    assert bars.marker.line.width == 0

@@ -10,10 +10,13 @@ import sklearn
 from sklearn import metrics
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
-from sklearn.linear_model import Lasso, LinearRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 
 import tidyverbs as tv
 from tests.selection.tables import ABCD, noise, small
@@ -130,3 +133,87 @@ def test_pls_stops_at_the_rank_where_it_is_least_squares(third, cv, offset, mode
 def test_fewer_columns_than_a_fixed_count_of_components_stay_unfit():
     with pytest.raises(ValueError, match="n_components"):
         error(noise(12, 2), PLSRegression(3))
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "scoring", "method", "metric"),
+    [
+        (LDA(), 2, "roc_auc", "decision_function", metrics.roc_auc_score),
+        (SVC(), 2, "roc_auc", "decision_function", metrics.roc_auc_score),
+        (LDA(), 3, "balanced_accuracy", "predict", metrics.balanced_accuracy_score),
+        (
+            LDA(),
+            3,
+            "average_precision",
+            "decision_function",
+            metrics.average_precision_score,
+        ),
+        (
+            LogisticRegression(),
+            3,
+            "neg_log_loss",
+            "predict_proba",
+            lambda *a: -metrics.log_loss(*a),
+        ),
+        (LinearRegression(), 5, metrics.get_scorer("r2"), "predict", metrics.r2_score),
+    ],
+)
+def test_a_scorer_gives_the_negated_score_of_the_pooled_responses(
+    model, classes, scoring, method, metric
+):
+    frame, cv = labelled(classes), KFold(5)
+    x, y = frame.drop("y").to_numpy(), frame["y"].to_numpy()
+    score = metric(y, cross_val_predict(model, x, y, cv=cv, method=method))
+    assert error(frame, model, cv=cv, scoring=scoring) == pytest.approx(-score)
+
+
+def test_a_users_own_scorer_gets_each_folds_fitted_estimator():
+    def slope(estimator, X, y):
+        return estimator.coef_[0]
+
+    frame = noise(12, 2).with_columns(y=3 * pl.col("x0"))
+    assert error(frame, LinearRegression(), scoring=slope) == pytest.approx(-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring", "message"),
+    [
+        (LDA(), "roc_auc", "does not suit.*multi_class"),
+        (SVC(), "neg_log_loss", "does not suit.*predict_proba"),
+        (LDA(), "acuracy", "get_scorer_names"),
+    ],
+)
+def test_a_scorer_that_cannot_work_says_why(model, scoring, message):
+    with pytest.raises(ValueError, match=message):
+        error(labelled(3), model, scoring=scoring)
+
+
+def holed():
+    frame = noise(30, 3).with_columns(y=pl.col("x1"))
+    return frame.with_columns(frame["x1"].scatter([0, 7], None))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(random_state=0),
+        make_pipeline(SimpleImputer(), LinearRegression()),
+    ],
+    ids=["tree", "imputer"],
+)
+def test_nan_passes_through_to_a_model_that_takes_it(model):
+    x, y, cv = holed().drop("y").to_numpy(), holed()["y"], KFold(3)
+    expected = metrics.root_mean_squared_error(y, cross_val_predict(model, x, y, cv=cv))
+    assert error(holed(), model, cv=cv) == pytest.approx(expected)
+    selector = tv.AnnealingSelector(model, cv=2, members=2).fit(x, y)
+    assert np.isnan(selector.transform(x)).sum() == 2
+    regressor = tv.AnnealingRegressor(model, cv=2, members=2).fit(x, y)
+    assert np.isfinite(regressor.predict(x)).all()
+
+
+@pytest.mark.parametrize("model", [Lasso(), make_pipeline(MinMaxScaler(), Lasso())])
+def test_nan_is_located_for_a_model_that_does_not_take_it(model):
+    with pytest.raises(ValueError, match='"x1" is null in row 0'):
+        error(holed(), model)
+    with pytest.raises(ValueError, match=r'"x1" is missing.* row 0'):
+        tv.AnnealingRegressor(model).fit(holed().drop("y"), holed()["y"])

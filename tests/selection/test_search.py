@@ -12,12 +12,14 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.signal import savgol_filter
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_diabetes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import get_scorer, mean_absolute_error, r2_score
+from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
 import tidyverbs as tv
 from tests.selection.tables import ABCD, EXACT_ERRORS, best, noise, small, table
@@ -26,7 +28,12 @@ from tidyverbs.selection.engine import budget, chain, scorer
 from tidyverbs.selection.engine import search as searching
 from tidyverbs.selection.engine.scorer import Scorer
 
-KERNEL, GENERAL = LinearRegression(), make_pipeline(LinearRegression())
+
+class Refitted(LinearRegression):
+    """No kernel stands in for a subclass."""
+
+
+KERNEL, GENERAL = LinearRegression(), Refitted()
 both_paths = pytest.mark.parametrize("model", [KERNEL, GENERAL], ids=["kernel", "any"])
 
 
@@ -54,7 +61,7 @@ def test_the_search_holds_the_best_subset_of_each_size():
     search = anneal(penalty=0.5)
     assert search.columns == [
         *("chain", "step", "temperature", "n_features"),
-        *("search_error", "objective", "features"),
+        *("search_error", "objective", "features", "kernel_share"),
     ]
     assert search.pipe(tv.best_subsets).select("n_features", "objective").rows() == [
         (2, 1.0),
@@ -75,7 +82,7 @@ def test_leave_one_out_pools_its_errors_so_one_row_folds_can_be_scored():
 
 
 def test_pls_is_never_tried_with_fewer_features_than_components(monkeypatch):
-    monkeypatch.setattr(Scorer, "refit_error", lambda *_: pytest.fail("was tried"))
+    monkeypatch.setattr(Scorer, "by_refitting", lambda *_: pytest.fail("was tried"))
     search = anneal(PLSRegression(2), min_features=1, max_features=3)
     assert best(search)["features"] == ["c", "d"]
     assert search["n_features"].min() == 2
@@ -103,7 +110,7 @@ def test_it_is_an_error_if_no_subset_can_be_scored():
     with pytest.raises(ValueError, match=r"anneal_features: no subset.*is nan"):
         anneal(scoring=lambda truth, predicted: math.nan)
     with pytest.raises(ValueError, match=r"no subset.*n_components"):
-        anneal(make_pipeline(PLSRegression(5)))
+        anneal(make_pipeline(MinMaxScaler(), PLSRegression(5)))
 
 
 @pytest.mark.parametrize(
@@ -236,10 +243,53 @@ def test_a_doubted_subset_is_passed_over_where_refitting_would_take_hours(monkey
 
 
 def test_least_squares_outgrows_its_rows_only_when_asked_to():
-    frame = noise(8, 30)
-    options = {"frame": frame, "cv": 2, "moves": "add", "steps": 20, "chains": 1}
-    assert anneal(temp=1e9, **options)["n_features"].max() == 3
-    assert anneal(temp=1e9, max_features=9, **options)["n_features"].max() == 9
+    options = {"frame": noise(8, 30), "cv": 2, "steps": 20, "chains": 1}
+    assert anneal(temp=1e9, moves="add", **options)["n_features"].max() == 3
+    assert anneal(min_features=9, **options)["n_features"].min() >= 9
+
+
+def smoothed(derivative):
+    """Filter gasoline's ends, where the outer columns are all but copies."""
+    data = tv.load_gasoline().to_numpy()
+    x = savgol_filter(data[:, 1:61], 21, 2, deriv=derivative)
+    return table(x.astype(np.float32).astype(np.float64), data[:, 0])
+
+
+@pytest.mark.parametrize("derivative", [0, 1, 2])
+@pytest.mark.parametrize("model", [KERNEL, PLSRegression(8), LDA()], ids=str)
+def test_filtered_spectra_stay_on_the_kernels(model, derivative):
+    frame = smoothed(derivative)
+    if isinstance(model, LDA):
+        frame = frame.with_columns(pl.col("y") > 87.5)
+    found = best(search := anneal(model, frame, cv=5))
+    assert search["kernel_share"].min() > 0.99
+    alone = frame.pipe(
+        tv.subset_error, found["features"], target="y", model=model, cv=5
+    )
+    digits = 1e-2 if isinstance(model, PLSRegression) else 1e-4
+    assert found["search_error"] == pytest.approx(alone["error"][0], rel=digits)
+
+
+def test_a_search_says_how_much_of_it_ran_on_a_kernel():
+    assert set(anneal()["kernel_share"]) == {1}
+    assert set(anneal(GENERAL, steps=5)["kernel_share"]) == {0}
+    wild = small().with_columns(pl.col("c") * 1e9)
+    assert 0 < anneal(frame=wild)["kernel_share"].mean() < 1
+
+
+def test_a_signal_in_the_gap_between_two_near_copies_is_found():
+    frame = noise(50, 6).with_columns(x1=pl.col("x0") + 3e-5 * pl.col("y"))
+    assert best(anneal(frame=frame, penalty=0.01))["features"] == ["x0", "x1"]
+
+
+def test_a_smooth_loss_leads_a_classifier_on_from_no_errors():
+    classes = np.arange(60) % 2
+    x = np.random.default_rng(0).normal(size=(60, 300))
+    x[:, :8] += 2.5 * classes[:, None]
+    x[:, 8] += 12 * classes
+    start = [f"x{i}" for i in range(8)]
+    search = anneal(LDA(), table(x, classes), cv=5, start=start, steps=2_000, chains=1)
+    assert (best(search)["search_error"], best(search)["features"]) == (0, ["x8"])
 
 
 @pytest.mark.parametrize(
@@ -273,14 +323,18 @@ def test_the_search_minimises_the_given_scoring():
     assert best(search)["search_error"] == pytest.approx(every["error"].min())
 
 
-def test_a_score_where_higher_is_better_is_refused():
+@pytest.mark.parametrize("scoring", [r2_score, lambda y, p: -abs(y - p).max()])
+def test_a_score_where_higher_is_better_is_refused_before_the_search(
+    scoring, monkeypatch
+):
+    monkeypatch.setattr(Scorer, "__init__", lambda *_, **__: pytest.fail("began"))
     with pytest.raises(ValueError, match="`scoring` must give an error"):
-        anneal(scoring=r2_score)
+        anneal(scoring=scoring)
 
 
 def test_a_function_with_other_arguments_is_refused_before_the_search():
     with pytest.raises(TypeError, match=r"function of \(truth, predicted\)"):
-        anneal(scoring=get_scorer("neg_mean_absolute_error"))
+        anneal(scoring=abs)
     with pytest.raises(TypeError, match=r"function of \(features, target\)"):
         anneal(lambda names: len(names))
 

@@ -3,9 +3,13 @@ from .annealing import assess_annealing as assess_annealing
 from .cross_validation import every_subset as every_subset
 from .cross_validation import subset_error as subset_error
 from .engine.search import SearchInterrupted as SearchInterrupted
+from .ensemble import anneal_ensemble as anneal_ensemble
+from .estimator import AnnealingClassifier as AnnealingClassifier
+from .estimator import AnnealingRegressor as AnnealingRegressor
 from .estimator import AnnealingSelector as AnnealingSelector
 from .plots import plot_search as plot_search
 from .plots import plot_selection as plot_selection
+from .prediction import with_prediction as with_prediction
 from .subsets import best_subsets as best_subsets
 from .subsets import select_subset as select_subset
 from .subsets import selection_frequency as selection_frequency

@@ -1,25 +1,22 @@
 """Search for a subset of features, and find out how good such a search really is."""
 
-import math
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tidyverbs.core.checks import Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Frame, Types, match_laziness, read
 from tidyverbs.core.progress import Progress
 from tidyverbs.selection.engine.folds import Cv, checked_cv
-from tidyverbs.selection.engine.scorer import Scorer
+from tidyverbs.selection.engine.metrics import Scoring
+from tidyverbs.selection.engine.nested import holdout_error, tuned_count
 from tidyverbs.selection.engine.search import search
 from tidyverbs.selection.engine.spec import (
     Bands,
     Moves,
-    SearchSpec,
     SelectionSpec,
-    among,
 )
-from tidyverbs.selection.engine.task import Scoring
+from tidyverbs.selection.engine.task import Components
 from tidyverbs.selection.subsets import best_subsets
 
 _ASSESSMENT: Types = {
@@ -38,6 +35,7 @@ def anneal_features(
     *,
     target: Columns,
     model: Any,
+    components: Components = None,
     cv: Cv = 10,
     groups: Inputs | None = None,
     scoring: Scoring | None = None,
@@ -58,15 +56,15 @@ def anneal_features(
     """Search by simulated annealing for the features with the lowest error.
 
     The result has `chain, step, temperature, n_features, search_error, objective,
-    features`: a hundred steps of each chain, and its best subset of each size. Pass it
-    to `best_subsets`, `select_subset` or `plot_search`.
+    features, kernel_share`: a hundred steps of each chain, and its best subset of each
+    size. Pass it to `best_subsets`, `select_subset` or `plot_search`.
 
     `search_error` flatters, because the subset was chosen for it. `assess_annealing`
-    estimates the error on new rows.
+    estimates the error on new rows, and `anneal_ensemble` predicts them better.
 
     Parameters
     ----------
-    features, target, model, cv, groups, scoring
+    features, target, model, components, cv, groups, scoring
         As in `subset_error`. The folds stay fixed throughout. A subset that cannot be
         fitted is passed over.
     penalty
@@ -120,11 +118,8 @@ def anneal_features(
     """
     options = locals()
     check = FrameChecks("anneal_features", frame)
-    spec = SelectionSpec.checked(
-        check, features, target, groups, model, cv, scoring, seed
-    )
-    locate = among(check, spec.features)
-    settings = SearchSpec.checked(spec.evaluation, len(spec.features), locate, options)
+    spec = SelectionSpec.checked(check, options)
+    settings = spec.search(check, options)
     with Progress(check.verb, 1) as progress:
         return match_laziness(
             frame,
@@ -140,6 +135,7 @@ def assess_annealing(
     *,
     target: Columns,
     model: Any,
+    components: Components = None,
     outer_cv: Cv = 5,
     cv: Cv = 10,
     groups: Inputs | None = None,
@@ -163,7 +159,8 @@ def assess_annealing(
     The result has a row for each outer fold: `fold`, its `n` held-out rows, the chosen
     `features` and their `search_error`, then the error on the held-out rows with those
     features, `holdout_error`, and with all of them, `all_features_error`. Either is
-    null if the model cannot be fitted.
+    null if the model cannot be fitted. To be a fair baseline, PLS on all features has
+    its components chosen by `cv` in each outer fold, whatever `model` has.
 
     Parameters
     ----------
@@ -192,11 +189,8 @@ def assess_annealing(
     """
     options = locals()
     check = FrameChecks("assess_annealing", frame)
-    spec = SelectionSpec.checked(
-        check, features, target, groups, model, cv, scoring, seed
-    )
-    locate = among(check, spec.features)
-    settings = SearchSpec.checked(spec.evaluation, len(spec.features), locate, options)
+    spec = SelectionSpec.checked(check, options)
+    settings = spec.search(check, options)
     outer_cv = checked_cv(check, "outer_cv", outer_cv, grouped=bool(spec.groups))
     if spec.evaluation.is_function:
         raise check.type_error("`model` must be an estimator, to predict unseen rows.")
@@ -207,20 +201,19 @@ def assess_annealing(
         )
 
     task = spec.task(read(check.guarded(frame), spec.columns))
-    outer, rows = task.folds("outer_cv", outer_cv), []
+    outer, rows, candidates = task.folds("outer_cv", outer_cv), [], []
+    counts = task.evaluation.components
     with Progress(check.verb, len(outer)) as progress:
         for fold, (train, test) in enumerate(outer):
-            found = search(task.rows(train), settings, progress)
-            best = best_subsets(found).row(0, named=True)
-            names, scorer = best["features"], Scorer(task, outer.only(fold))
-            holdout, baseline = _error(scorer, names), _error(scorer, task.names)
-            rows.append(
-                (fold, len(test), names, best["search_error"], holdout, baseline)
-            )
-    return match_laziness(frame, pl.DataFrame(rows, _ASSESSMENT, orient="row"))
-
-
-def _error(scorer: Scorer, names: list[str]) -> float | None:
-    subset = np.flatnonzero(scorer.task.mask(names)).astype(np.uint32)
-    error = scorer.error(subset)
-    return None if math.isinf(error) else error
+            inner, split = task.part(train), outer.only(fold)
+            best = best_subsets(search(inner, settings, progress)).row(0, named=True)
+            count = best.get("components", counts[0] if counts else 0)
+            holdout = holdout_error(task, split, best["features"], count)
+            baseline = holdout_error(task, split, task.names, tuned_count(inner))
+            errors = [best["search_error"], holdout, baseline]
+            rows.append([fold, len(test), best["features"], *errors])
+            candidates.append(counts.index(count) if counts else 0)
+    result = pl.DataFrame(rows, _ASSESSMENT, orient="row")
+    return match_laziness(
+        frame, result.with_columns(**task.evaluation.reported(candidates))
+    )

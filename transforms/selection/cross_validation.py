@@ -10,9 +10,10 @@ from tidyverbs.core.checks import Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Data, Frame, match_laziness, read, summarise
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.selection.engine.folds import Cv
+from tidyverbs.selection.engine.metrics import Scoring
 from tidyverbs.selection.engine.scorer import Scorer
 from tidyverbs.selection.engine.spec import SelectionSpec
-from tidyverbs.selection.engine.task import Scoring
+from tidyverbs.selection.engine.task import Components
 
 MAX_FEATURES = 20
 """For `every_subset`: a million subsets."""
@@ -24,6 +25,7 @@ def subset_error(
     *,
     target: Columns,
     model: Any,
+    components: Components = None,
     cv: Cv = 10,
     groups: Inputs | None = None,
     scoring: Scoring | None = None,
@@ -37,13 +39,19 @@ def subset_error(
     Parameters
     ----------
     features
-        Numeric columns, with no missing values.
+        Numeric columns. A missing value is an error, unless the model takes NaN.
     target
-        What the model predicts.
+        What the model predicts: a column, or several numeric ones. With PLS, a column
+        of text or categories is classes (PLS-DA).
     model
-        Any scikit-learn estimator. `PLSRegression`, `LinearDiscriminantAnalysis` and
-        `LinearRegression` are scored by compiled kernels, to the same numbers. Or a
-        function of a frame of features and a Series of targets that gives an error.
+        Any scikit-learn estimator. `PLSRegression`, `LinearRegression`, `Ridge` and
+        `LinearDiscriminantAnalysis`, alone or after a `StandardScaler`, are scored by
+        compiled kernels, to the same numbers. Or a function of a frame of features and
+        a Series of targets that gives an error.
+    components
+        For PLS, counts of components in place of the model's own: a list, or `"auto"`
+        for 1 to 15 (up to 30 on many rows). Each subset gets its best count, which is
+        added as `components`.
     cv
         A number of folds, `"loo"` to leave out one row (or group) at a time, a
         scikit-learn splitter, or a list of `(train, test)` row numbers. Folds are
@@ -51,8 +59,8 @@ def subset_error(
     groups
         Columns that mark replicates, which are never split between folds.
     scoring
-        Another error, as a function of the arrays `(truth, predicted)`. Lower must be
-        better.
+        A scikit-learn scorer or its name: the error is then the negated score. Or an
+        error as a function of the arrays `(truth, predicted)`, where lower is better.
     seed
         Fixes the folds.
 
@@ -66,18 +74,22 @@ def subset_error(
     ... ).with_columns(pl.col("error").round(4)).row(0, named=True)
     {'n_features': 401, 'error': 0.3813}
     """
+    options = locals()
     check = FrameChecks("subset_error", frame)
-    spec = SelectionSpec.checked(
-        check, features, target, groups, model, cv, scoring, seed
-    )
+    spec = SelectionSpec.checked(check, options)
+    evaluation, size = spec.evaluation, len(spec.features)
     schema = {"n_features": pl.Int64, "error": pl.Float64}
+    schema |= dict.fromkeys(evaluation.reported([]), pl.Int64)
 
     def score(data: Data) -> pl.DataFrame:
-        scorer, size = Scorer(spec.task(data), once=True), len(spec.features)
-        error = scorer.error(np.arange(size, dtype=np.uint32), title=check.verb)
-        if math.isinf(error):
+        task = spec.task(data)
+        narrow = evaluation.kernel and size <= evaluation.kernel.max_gram(len(task.y))
+        scorer = Scorer(task, pairs=size * size / 2 if narrow else 0)
+        found = scorer.score(np.arange(size, dtype=np.uint32), title=check.verb)
+        if math.isinf(found.error):
             raise scorer.unfit("`model` cannot be scored on these `features`")
-        return pl.DataFrame({"n_features": [size], "error": [error]}, schema)
+        row = {"n_features": [size], "error": [found.error]}
+        return pl.DataFrame(row | task.evaluation.reported([found.candidate]), schema)
 
     return summarise(check.guarded(frame), spec.columns, score, schema)
 
@@ -88,6 +100,7 @@ def every_subset(
     *,
     target: Columns,
     model: Any,
+    components: Components = None,
     cv: Cv = 10,
     groups: Inputs | None = None,
     scoring: Scoring | None = None,
@@ -107,10 +120,9 @@ def every_subset(
     ... ).filter(error=0)["features"].to_list()
     [['b'], ['a', 'b']]
     """
+    options = locals()
     check = FrameChecks("every_subset", frame)
-    spec = SelectionSpec.checked(
-        check, features, target, groups, model, cv, scoring, seed
-    )
+    spec = SelectionSpec.checked(check, options)
     count = len(spec.features)
     if count > MAX_FEATURES:
         raise check.error(
@@ -125,18 +137,20 @@ def every_subset(
         masks = np.arange(first + 1, last + 1)[:, None] >> positions & 1 == 1
         subsets = [positions[mask] for mask in masks]
         work = kernel.work(room) if kernel else None
-        errors = pl.Series([scorer.error(subset, work) for subset in subsets])
+        scores = [scorer.score(subset, work) for subset in subsets]
+        errors = pl.Series([found.error for found in scores])
         return pl.DataFrame(
             {
                 "n_features": masks.sum(axis=1, dtype=np.int64),
                 "error": errors.replace(math.inf, None),
                 "features": scorer.task.name_lists(subsets),
+                **scorer.task.evaluation.reported(
+                    [found.candidate for found in scores]
+                ),
             }
         )
 
-    block = (
-        int(np.clip(1e8 / kernel.operations(float(count)), 1, 2048)) if kernel else 1
-    )
+    block = int(np.clip(1e8 / kernel.costs(float(count)), 1, 2048)) if kernel else 1
     result = pl.concat(in_blocks(score, 2**count - 1, block, title=check.verb))
     if result["error"].is_null().all():
         raise scorer.unfit("no subset could be scored. The first failed with")

@@ -1,81 +1,56 @@
-"""The annealing search as a scikit-learn feature selector."""
+"""Annealing for scikit-learn: a feature selector, a regressor and a classifier."""
 
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    RegressorMixin,
+)
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tidyverbs.core.checks import Checks, FrameChecks
-from tidyverbs.core.estimators import (
-    feature_matrix,
-    feature_names,
-    in_memory,
-    named,
-    one_column,
-    require_complete,
-    require_numbers,
-)
-from tidyverbs.core.kernels.arrays import Flags
+from tidyverbs.core.checks import Checks
+from tidyverbs.core.estimators import feature_matrix, in_memory
+from tidyverbs.core.kernels.arrays import Flags, Floats
 from tidyverbs.core.progress import Progress
-from tidyverbs.selection.engine.folds import Cv, Groups
+from tidyverbs.selection.engine.ensemble import Ensemble, default_pls, fit_ensemble
+from tidyverbs.selection.engine.estimator_input import (
+    checked_fit,
+    takes_several_targets,
+)
+from tidyverbs.selection.engine.folds import Cv
+from tidyverbs.selection.engine.members import Members
+from tidyverbs.selection.engine.metrics import Scoring
+from tidyverbs.selection.engine.refitting import as_decisions, is_pls, may_take_nan
 from tidyverbs.selection.engine.search import SearchInterrupted, search
-from tidyverbs.selection.engine.spec import Locate, Moves, SearchSpec, among
-from tidyverbs.selection.engine.task import Evaluation, Scoring, Task
+from tidyverbs.selection.engine.spec import Moves, SearchSpec, checked_members
+from tidyverbs.selection.engine.task import Components, Task
+from tidyverbs.selection.engine.vote import ballots, count_votes, hold_searches
 from tidyverbs.selection.subsets import best_subsets
 
-_NAME = "AnnealingSelector"
 
-
-class AnnealingSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """Select features by simulated annealing on a cross-validated error.
-
-    Parameters
-    ----------
-    estimator
-        The `model` of `anneal_features`.
-    keep, start, bands
-        As in `anneal_features`, but features may also be given by position.
-    cv, scoring, penalty, min_features, max_features, moves, temp, tmax, steps, chains, time_limit, seed
-        As in `anneal_features`. `scoring` is an error, `scoring(truth, predicted)`.
-
-    Attributes
-    ----------
-    support_
-        A mask of the chosen features.
-    search_
-        The frame that `anneal_features` gives.
-    search_error_
-        The chosen subset's error in the search. It flatters, because the subset was
-        chosen for it: cross-validate the whole pipeline for the error on new rows.
-    finished_
-        False if Ctrl-C stopped `fit`. The best subset so far is then the chosen one.
-    n_features_in_, feature_names_in_
-        As throughout scikit-learn.
-
-    Examples
-    --------
-    >>> from sklearn.linear_model import LinearRegression
-    >>> X = pl.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), list("abcd"))
-    >>> selector = tv.AnnealingSelector(LinearRegression()).fit(X, X["b"] - X["d"])
-    >>> selector.get_feature_names_out().tolist()
-    ['b', 'd']
-    """  # noqa: E501
+class _AnnealingEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """The parameters of a search, which the three estimators share."""
 
     # With metadata routing on, groups arrive without `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Any = None,
         *,
-        cv: Cv = 10,
+        members: int | None = None,
+        components: Components = None,
+        cv: Cv = 5,
         scoring: Scoring | None = None,
         penalty: float = 0.0,
         min_features: int | None = None,
@@ -92,6 +67,8 @@ class AnnealingSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         seed: int = 0,
     ) -> None:
         self.estimator = estimator
+        self.members = members
+        self.components = components
         self.cv = cv
         self.scoring = scoring
         self.penalty = penalty
@@ -108,34 +85,116 @@ class AnnealingSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.time_limit = time_limit
         self.seed = seed
 
+    def _forget(self) -> None:
+        """Drop what an earlier fit learnt, which this one might not replace."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = may_take_nan(self.estimator)
+        return tags
+
+
+class AnnealingSelector(SelectorMixin, _AnnealingEstimator):  # type: ignore[misc]
+    """Select features by simulated annealing on a cross-validated error.
+
+    Parameters
+    ----------
+    estimator
+        The `model` of `anneal_features`.
+    strategy
+        `"best"` keeps the best subset of one search. `"vote"` keeps what enough short,
+        independent searches chose, which does better on new rows. `"auto"` votes unless
+        `penalty` is above 0, or `min_features`, `max_features`, `start`, `steps` or
+        `chains` is set.
+    members
+        The number of searches that vote, as in `anneal_ensemble`.
+    keep, start, bands
+        As in `anneal_features`, but features may also be given by position.
+    components, cv, scoring, penalty, min_features, max_features, moves, temp, tmax, steps, chains, time_limit, seed
+        As in `anneal_features`.
+
+    Attributes
+    ----------
+    support_
+        A mask of the chosen features.
+    strategy_
+        `"best"` or `"vote"`.
+    search_
+        The frame that `anneal_features` gives. After a vote, it has a row for each
+        search: its best subset.
+    search_error_
+        The chosen subset's cross-validated error. It flatters, because the subset was
+        chosen on these rows: cross-validate the whole pipeline for the error on new ones.
+    frequency_
+        After a vote, the share of the searches that chose each feature.
+    n_components_
+        With `components`, the chosen subset's best count.
+    kernel_share_
+        The share of the tried subsets that a compiled kernel scored.
+    finished_
+        False if Ctrl-C stopped `fit`. The choice is then made from the work so far.
+    n_features_in_, feature_names_in_
+        As throughout scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = pl.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), list("abcd"))
+    >>> selector = tv.AnnealingSelector(LinearRegression()).fit(X, X["b"] - X["d"])
+    >>> selector.get_feature_names_out().tolist()
+    ['b', 'd']
+    """  # noqa: E501
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        strategy: str = "auto",
+        members: int | None = None,
+        components: Components = None,
+        cv: Cv = 10,
+        scoring: Scoring | None = None,
+        penalty: float = 0.0,
+        min_features: int | None = None,
+        max_features: int | None = None,
+        keep: Any = (),
+        start: Any = None,
+        bands: Any = None,
+        moves: Moves = None,
+        temp: float | None = None,
+        tmax: int | None = None,
+        steps: int | None = None,
+        chains: int | None = None,
+        time_limit: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        shared = {k: v for k, v in locals().items() if k not in _NOT_SHARED}
+        super().__init__(**shared)
+        self.strategy = strategy
+
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Search. Rows that share a value of `groups` are never split between folds."""
-        check = Checks(_NAME)
-        evaluation = Evaluation.checked(
-            check,
-            self.estimator,
-            self.cv,
-            self.scoring,
-            self.seed,
-            grouped=groups is not None,
-            arg="estimator",
+        self._forget()
+        check = Checks(type(self).__name__)
+        strategy = check.choice("strategy", self.strategy, ["auto", "best", "vote"])
+        task, settings = checked_fit(
+            self, self.estimator, self.components, (X, y, groups)
         )
-        for stale in ("support_", "search_", "search_error_", "finished_"):
-            self.__dict__.pop(stale, None)
-        x = feature_matrix(check, self, X, reset=True)
-        names = feature_names(self)
-        y, groups = _target(evaluation, y, len(x)), _groups(check, groups, len(x))
-        locate = _by_name_or_position(check, names)
-        settings = SearchSpec.checked(evaluation, len(names), locate, vars(self))
-        task = Task(evaluation, names, x, y, groups)
-        try:
-            with Progress(_NAME, 1) as progress:
-                found = search(task, settings, progress)
-        except SearchInterrupted as interrupt:
-            if not interrupt.search.is_empty():
-                self._choose(interrupt.search, task, finished=False)
-            raise
-        self._choose(found, task, finished=True)
+        if strategy == "auto":
+            effort = settings.steps is not None or settings.chains is not None
+            strategy = (
+                "best" if settings.penalty or settings.sized or effort else "vote"
+            )
+        if strategy == "best" and self.members is not None:
+            raise check.error('`members` is for a vote. Pass `strategy="vote"`.')
+        self.strategy_ = strategy
+        if strategy == "vote":
+            self._vote(Members(task, settings, checked_members(check, self.members)))
+        else:
+            self._search(task, settings)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -148,10 +207,48 @@ class AnnealingSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             return X[:, self.get_support(indices=True)]
         return super().transform(X)
 
-    def _choose(self, found: pl.DataFrame, task: Task, *, finished: bool) -> None:
-        best = best_subsets(found).row(0, named=True)
-        self.search_, self.search_error_ = found, best["search_error"]
-        self.support_, self.finished_ = task.mask(best["features"]), finished
+    def _search(self, task: Task, settings: SearchSpec) -> None:
+        def choose(found: pl.DataFrame, *, finished: bool) -> None:
+            best = best_subsets(found).row(0, named=True)
+            self._learn(
+                found, task.mask(best["features"]), best["search_error"], finished
+            )
+            if "components" in best:
+                self.n_components_ = best["components"]
+
+        try:
+            with Progress(type(self).__name__, 1) as progress:
+                found = search(task, settings, progress)
+        except SearchInterrupted as interrupt:
+            if not interrupt.search.is_empty():
+                choose(interrupt.search, finished=False)
+            raise
+        choose(found, finished=True)
+
+    def _vote(self, members: Members) -> None:
+        evaluation = members.task.evaluation
+        try:
+            with Progress(type(self).__name__, members.count) as progress:
+                hold_searches(members, progress)
+            vote = count_votes(members)
+        except KeyboardInterrupt:
+            found = ballots(members)
+            if not found.is_empty():
+                vote = count_votes(members, scored=False)
+                self._learn(found, vote.support, vote.score.error, False)
+                self.frequency_ = vote.frequency
+            raise SearchInterrupted(found) from None
+        self._learn(ballots(members), vote.support, vote.score.error, True)
+        self.frequency_ = vote.frequency
+        if evaluation.tunes:
+            self.n_components_ = evaluation.components[vote.score.candidate]
+
+    def _learn(
+        self, found: pl.DataFrame, support: Flags, error: float, finished: bool
+    ) -> None:
+        self.search_, self.search_error_, self.finished_ = found, error, finished
+        shares = found.unique("chain", maintain_order=True)["kernel_share"]
+        self.support_, self.kernel_share_ = support, shares.mean()
 
     def _get_support_mask(self) -> Flags:
         check_is_fitted(self)
@@ -162,34 +259,157 @@ class AnnealingSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # ty
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _target(evaluation: Evaluation, y: Any, rows: int) -> NDArray[Any]:
-    values = one_column(evaluation.check, "y", y, rows)
-    if not (evaluation.classifies or evaluation.is_function):
-        require_numbers(evaluation.check, "y", values)
-        values = values.astype(np.float64)
-    require_complete(evaluation.check, "y", values)
-    if evaluation.classifies:
-        check_classification_targets(values)
-    return values
+_NOT_SHARED = ("self", "strategy", "__class__")
 
 
-def _groups(check: Checks, groups: Any, rows: int) -> Groups | None:
-    if groups is None:
-        return None
-    keys = pa.array(one_column(check, "groups", groups, rows), from_pandas=True)
-    return Groups.of([pl.Series(keys)])
+class _AnnealingEnsemble(_AnnealingEstimator):
+    """What the regressor and the classifier share."""
+
+    def _fit(
+        self, model: Any, components: Components, *data: Any, classifies: bool
+    ) -> Ensemble:
+        self._forget()
+        task, settings = checked_fit(
+            self, model, components, data, classifies=classifies
+        )
+        members = checked_members(task.evaluation.check, self.members)
+        self.ensemble_ = ensemble = fit_ensemble(task, settings, members)
+        self.frequency_, self.kernel_share_ = ensemble.frequency, ensemble.kernel_share
+        return ensemble
+
+    def _outputs(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        check, allow_nan = Checks(type(self).__name__), may_take_nan(self.estimator)
+        x = feature_matrix(check, self, X, reset=False, allow_nan=allow_nan)
+        return self.ensemble_.outputs(x)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ensemble_")
 
 
-def _by_name_or_position(check: Checks, names: list[str]) -> Locate:
-    def locate(arg: str, columns: Any) -> list[int]:
-        if not (given := named(check, arg, columns, names)):
-            return []
-        schema = pl.Schema(dict.fromkeys(names, pl.Float64))
-        return among(FrameChecks(_NAME, schema.to_frame()), names)(arg, given)
+class AnnealingRegressor(RegressorMixin, _AnnealingEnsemble):  # type: ignore[misc]
+    """Predict with the mean of the models that many short annealing searches choose.
 
-    return locate
+    Parameters
+    ----------
+    estimator
+        Any regressor. By default, unscaled PLS that chooses its components.
+    members, components, cv, scoring, penalty, min_features, max_features, keep, start, bands, moves, temp, tmax, steps, chains, time_limit, seed
+        As in `anneal_ensemble`, but features may also be given by position.
+
+    Attributes
+    ----------
+    frequency_
+        The share of the searches that chose each feature.
+    coef_, intercept_
+        The mean model, in the features' own units, if the members are linear.
+    kernel_share_
+        The share of the tried subsets that a compiled kernel scored.
+    n_features_in_, feature_names_in_
+        As throughout scikit-learn.
+
+    Examples
+    --------
+    >>> gasoline = tv.load_gasoline()
+    >>> X, y = gasoline.drop("octane"), gasoline["octane"]
+    >>> tv.AnnealingRegressor().fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.95
+    True
+    """  # noqa: E501
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Search and fit. Rows that share a value of `groups` stay together."""
+        model, components = default_pls(self.estimator, self.components)
+        ensemble = self._fit(model, components, X, y, groups, classifies=False)
+        if ensemble.linear:
+            several = len(ensemble.linear[1]) > 1
+            self.coef_, self.intercept_ = (
+                p if several else p[0] for p in ensemble.linear
+            )
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Give the members' mean prediction."""
+        outputs = self._outputs(X)
+        return outputs if outputs.shape[1] > 1 else outputs[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        model, _ = default_pls(self.estimator, None)
+        tags.target_tags.multi_output = takes_several_targets(model)
+        return tags
+
+
+class AnnealingClassifier(ClassifierMixin, _AnnealingEnsemble):  # type: ignore[misc]
+    """Classify with the mean of the models that many short annealing searches choose.
+
+    Linear members are averaged into one linear model. Of other members, the
+    probabilities are averaged, or else the votes.
+
+    Parameters
+    ----------
+    estimator
+        Any classifier, or a `PLSRegression` for PLS-DA. By default, linear discriminant
+        analysis with Ledoit and Wolf's shrinkage.
+    members, components, cv, scoring, penalty, min_features, max_features, keep, start, bands, moves, temp, tmax, steps, chains, time_limit, seed
+        As in `anneal_ensemble`, but features may also be given by position.
+
+    Attributes
+    ----------
+    frequency_, coef_, intercept_, kernel_share_
+        As in `AnnealingRegressor`.
+    classes_, n_features_in_, feature_names_in_
+        As throughout scikit-learn.
+
+    Examples
+    --------
+    >>> wines = tv.load_wines()
+    >>> X, y = wines.drop("vintage"), wines["vintage"]
+    >>> tv.AnnealingClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    True
+    """  # noqa: E501
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Search and fit. Rows that share a value of `groups` stay together."""
+        ensemble = self._fit(
+            self._model, self.components, X, y, groups, classifies=True
+        )
+        self.classes_ = ensemble.labels
+        if ensemble.linear:
+            slopes, intercepts = ensemble.linear
+            self.coef_ = np.atleast_2d(as_decisions(slopes.T).T)
+            self.intercept_ = np.ravel(as_decisions(intercepts[None]))
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Give each row's class."""
+        best = self._outputs(X).argmax(axis=1)
+        return self.classes_[best]  # type: ignore[no-any-return]
+
+    def _has_scores(self) -> bool:
+        if hasattr(self, "ensemble_"):
+            return hasattr(self, "coef_") or is_pls(self._model)
+        return hasattr(self._model, "decision_function") or is_pls(self._model)
+
+    def _has_probabilities(self) -> bool:
+        return hasattr(self._model, "predict_proba") or not self._has_scores()
+
+    @available_if(_has_scores)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        """Give the mean linear model's scores."""
+        return as_decisions(self._outputs(X))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Give each class's probability."""
+        outputs = self._outputs(X)
+        return softmax(outputs, axis=1) if self._has_scores() else outputs
+
+    @property
+    def _model(self) -> Any:
+        if self.estimator is None:
+            return LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+        return self.estimator

@@ -9,8 +9,9 @@ import polars as pl
 
 from tidyverbs.core.arrays import matrix
 from tidyverbs.core.checks import Columns, FrameChecks
-from tidyverbs.core.frames import AnyFrame, collected, read
+from tidyverbs.core.frames import AnyFrame, Frame, collected, read
 from tidyverbs.core.plots import GREY, color, figure, plain
+from tidyverbs.selection.engine.coefficients import INTERCEPT
 from tidyverbs.selection.subsets import (
     best_features,
     checked_search,
@@ -77,7 +78,7 @@ def plot_search(search: AnyFrame) -> go.Figure:
 
 
 def plot_selection(
-    frame: AnyFrame, search: AnyFrame, *, features: Columns | None = None
+    frame: Frame, search: AnyFrame, *, features: Columns | None = None
 ) -> go.Figure:
     """Draw some of the frame's rows as spectra, and mark the chosen features.
 
@@ -87,8 +88,8 @@ def plot_selection(
     Parameters
     ----------
     search
-        A search, whose best subset is marked. Or the result of `assess_annealing` or
-        `selection_frequency`, for bars that show how often each feature was chosen.
+        A search, whose best subset is marked. Or an ensemble, an assessment or the
+        result of `selection_frequency`, for bars of how often each feature was chosen.
     features
         The spectrum. By default, the numeric columns that are named like the chosen
         ones, or else all numeric columns.
@@ -124,7 +125,7 @@ def plot_selection(
             "tickmode": "auto",
             "showgrid": False,
             "visible": not is_search,
-            "title": "share of folds",
+            "title": "share of searches",
         },
     )
     # One trace, with a gap after each row, draws far quicker than a trace for each.
@@ -137,13 +138,16 @@ def plot_selection(
     )
     place_of = dict(zip(names, places, strict=True))
     gap = 1.0 if unit is None else np.diff(x).min(initial=x[-1] - x[0]) or 1.0
+    chosen = np.isin(names, list(shares))[order]
+    lone = len(names) > 30 and bool((chosen[1:] & chosen[:-1]).sum() < len(shares) / 3)
     return picture.add_bar(
         x=[place_of[name] for name in shares],
         y=list(shares.values()),
         yaxis="y2",
-        width=gap * (0.8 if len(names) > 100 else 0.3),
-        marker={"color": color(1), "line": {"color": color(1), "width": 1}},
-        opacity=0.7,
+        width=gap * (1.0 if len(names) > 30 else 0.3),
+        # A lone bar needs an outline to be seen. Those of a band would pile up.
+        marker={"color": color(1), "line": {"color": color(1), "width": int(lone)}},
+        opacity=0.7 if lone else 0.3,
         hovertext=[plain(name) for name in shares],
         hoverinfo="text" if is_search else "text+y",
     )
@@ -155,7 +159,15 @@ def _shares(verb: str, search: AnyFrame) -> tuple[dict[str, float], bool]:
     if "objective" in check.schema:
         return dict.fromkeys(best_features(verb, search), 1.0), True
     rows = collected(search)
-    if "frequency" in check.schema:
+    if "term" in check.schema:
+        check.made_by("anneal_ensemble", ["frequency"])
+        check.numeric("search", "frequency")
+        rows = (
+            rows.filter(pl.col("term") != INTERCEPT, pl.col("frequency") > 0)
+            .group_by(feature=pl.col("term").cast(pl.String), maintain_order=True)
+            .agg(pl.col("frequency").mean())
+        )
+    elif "frequency" in check.schema:
         check.made_by("selection_frequency", ["feature"])
         check.numeric("search", "frequency")
     else:

@@ -9,7 +9,11 @@ FEATURES = ["a", "b", "c"]
 PLS = {"target": "y", "model": PLSRegression(1), "groups": "batch"}
 LDA = {"target": "kind", "model": LinearDiscriminantAnalysis(), "cv": "loo"}
 SEARCH = {"keep": "a", "steps": 40, "chains": 3}
-SCORES = {"does": "summarises", "numbers": (*FEATURES, "y"), "depends_on": ("units", "order")}
+SCORES = {
+    "does": "summarises",
+    "numbers": (*FEATURES, "y"),
+    "depends_on": ("units", "order"),
+}
 
 
 def samples():
@@ -33,6 +37,10 @@ def assessment():
     return samples().pipe(tv.assess_annealing, FEATURES, **PLS, steps=40)
 
 
+def ensemble():
+    return samples().pipe(tv.anneal_ensemble, FEATURES, target="y", members=3)
+
+
 CASES = [
     Case("subset_error", samples, (FEATURES,), PLS, **SCORES),
     Case("subset_error", samples, (FEATURES,), LDA, "summarises", variant="classes"),
@@ -42,6 +50,22 @@ CASES = [
     ),
     Case(
         "assess_annealing", samples, (FEATURES,), PLS | SEARCH, collects=True, **SCORES
+    ),
+    Case(
+        "anneal_ensemble",
+        samples,
+        (FEATURES,),
+        PLS | {"members": 3},
+        collects=True,
+        **SCORES,
+    ),
+    Case(
+        "with_prediction",
+        samples,
+        (ensemble,),
+        streams=True,
+        numbers=("a",),
+        depends_on=("units",),
     ),
     Case("best_subsets", search, does="summarises", depends_on=("order",)),
     Case("select_subset", samples, (search,), {"also": "y"}, "summarises"),

@@ -18,6 +18,12 @@ Its steps are planned for a quarter of this, as subsets may grow. A subset costs
 kernel's operations, and a refit a fixed share. The chain cools as it spends.
 """
 
+MEMBER_BUDGET = BUDGET / 16
+FEWEST_MEMBER_STEPS = 40
+
+GUIDE = 0.5
+"""The weight that a classifier's surrogate has at first, beside the error's 1."""
+
 
 def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
     """Fix the units, their neighbours and the number of steps."""
@@ -34,7 +40,7 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
             np.add.reduceat(scorer.kernel.data.squares[: edges[-1]], edges[:-1]) > 0
         )
         useful[unit_of[settings.start or []]] = True
-        if widths[useful | kept].sum() >= settings.low and len(widths) == edges[-1]:
+        if widths[useful | kept].sum() >= settings.low and not settings.banded:
             free &= useful
 
     shifts = settings.shares[SHIFT] > settings.shares[SHIFT - 1]
@@ -43,7 +49,10 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
     guided = settings.guided and steps < THOROUGH * len(free)
     high = _high(scorer, settings)
     sizes = np.arange(high + 1.0)
-    costs = scorer.kernel.operations(sizes) if scorer.kernel else 0 * sizes
+    costs = scorer.kernel.costs(sizes) if scorer.kernel else 0 * sizes
+    budget, fewest = BUDGET, refit_steps(len(free))
+    if settings.short:
+        budget, fewest = MEMBER_BUDGET, FEWEST_MEMBER_STEPS
     return ChainSpec(
         edges=readonly(edges),
         unit_of=readonly(unit_of),
@@ -57,24 +66,36 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
         low=settings.low,
         high=high,
         penalty=settings.penalty,
+        # A member is kept for its predictions, which a wider margin improves.
+        blend=1.0 * settings.short,
+        guide=0.0 if settings.short or settings.temp else GUIDE,
         steps=steps,
         temp=settings.temp,
         tmax=settings.tmax,
+        shuns=not settings.banded,
         room=scorer.kernel.room(high) if scorer.kernel else 0,
         costs=readonly(costs),
-        budget=BUDGET if scorer.kernel and settings.steps is None else np.inf,
-        refit_cost=BUDGET / refit_steps(len(free)),
+        budget=budget if scorer.kernel and settings.steps is None else np.inf,
+        refit_cost=budget / fewest,
     )
 
 
-def default_chains(scorer: Scorer) -> int:
+def default_chains(scorer: Scorer, settings: SearchSpec) -> int:
     """Give the number of chains, if the user has not."""
-    return 2 if scorer.kernel is None else 4
+    return 1 if settings.short else 2 if scorer.kernel is None else 4
 
 
 def refit_steps(units: int) -> int:
     """Give the default steps of a chain whose every subset costs a model's fits."""
     return int(np.clip(15 * units, 100, 1_500))
+
+
+def member_steps(settings: SearchSpec, *, kernel: bool) -> int:
+    """Give the default steps of a member. More would fit more of its folds' luck."""
+    units = len(settings.edges) - 1
+    if settings.banded:
+        return min(4 * units, 10**6 if kernel else 100)
+    return max(min(6 * units, 10**6 if kernel else 200), 60)
 
 
 def _high(scorer: Scorer, settings: SearchSpec) -> int:
@@ -91,9 +112,11 @@ def _high(scorer: Scorer, settings: SearchSpec) -> int:
 
 def _steps(scorer: Scorer, settings: SearchSpec) -> int:
     units = len(settings.edges) - 1
+    if settings.short:
+        return member_steps(settings, kernel=scorer.kernel is not None)
     if scorer.kernel is None:
         return refit_steps(units)
     width = settings.edges[-1] / units
     typical = min(settings.low + 12 * width, settings.high)
-    cost = float(scorer.kernel.operations(typical)) + 3e5 * scorer.kernel.data.predicts
+    cost = float(scorer.kernel.costs(typical))
     return int(max(min(15 * units**1.5, BUDGET / 4 / cost), refit_steps(units)))

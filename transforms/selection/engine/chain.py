@@ -1,6 +1,5 @@
 """Drive one chain: start it, answer what it asks, and keep what it reports."""
 
-import math
 import threading
 import time
 from typing import Any, NamedTuple
@@ -14,7 +13,9 @@ from tidyverbs.selection.kernels.downdating import Subset
 from tidyverbs.selection.kernels.losses import ErrorScale
 from tidyverbs.selection.kernels.moves import (
     BEST,
+    CANDIDATE,
     CURRENT,
+    ERROR,
     STATE,
     TRIAL,
     Chain,
@@ -28,9 +29,10 @@ OPERATIONS_PER_SECOND = 2e8
 class ChainEntry(NamedTuple):
     """One step that a chain reports."""
 
-    step: float
+    step: int
     temperature: float
     error: float
+    candidate: int
     subset: Subset
 
 
@@ -45,11 +47,11 @@ class ChainRunner:
         seed: np.random.SeedSequence,
     ) -> None:
         self.finished = False
-        self._judge, self._spec = scorer, spec
+        self._scorer, self._spec = scorer, spec
         self._random = np.random.default_rng(seed)
         self._trace: list[ChainEntry] = []
         self._records: dict[int, ChainEntry] = {}
-        self._done = 0.0
+        self._done, self._refits = 0.0, 0
         self._lock = threading.Lock()
         """Guards the log: after Ctrl-C it is read while the chain may still run."""
 
@@ -59,31 +61,52 @@ class ChainRunner:
             None,
             None,
             None,
-            scorer.metric,
+            scorer.scale,
         )
         if kernel and not kernel.data.predicts:
-            self._kernel = (kernel.settings, kernel.data, self._work, scorer.metric)
+            self._kernel = (kernel.settings, kernel.data, self._work, scorer.scale)
 
         slots = min(spec.steps + 1, 1 << 14)
         self._chain = Chain(
             state=np.zeros(1, STATE),
             subsets=np.zeros((3, features), np.uint32),
+            scores=np.zeros((3, 4)),
             inside=np.zeros(len(spec.kept), np.bool_),
             records=np.full(features + 1, np.inf),
             known_keys=np.zeros(slots, np.uint64),
-            known_errors=np.full(slots, np.nan),
-            log=np.empty((512, 5)),
+            known_scores=np.zeros((slots, 4)),
+            log=np.empty((512, 6)),
             log_features=np.empty(16_384 + 4 * spec.high, np.uint32),
         )
         self._state = self._chain.state[0]
+        self._chain.scores[:, ERROR] = np.inf
         self._state["random"] = seed.generate_state(1, np.uint64)[0]
         self._state["objective"][BEST] = np.inf
-        self._start_at(settings.start or self._random_start(spec.low + 4))
+        self._start_at(settings.start or self._random_start(settings.start_size))
 
     @property
     def has_result(self) -> bool:
         """Say whether any subset has been fitted."""
-        return bool(self._state["objective"][BEST] < np.inf)
+        return self.best_objective < np.inf
+
+    @property
+    def best_objective(self) -> float:
+        """The lowest objective so far."""
+        return float(self._state["objective"][BEST])
+
+    @property
+    def kernel_share(self) -> float:
+        """The share of the subsets so far that needed no refitting."""
+        if self._scorer.kernel is None:
+            return 0.0
+        return 1 - self._refits / max(int(self._state["scorings"]), 1)
+
+    def best(self) -> ChainEntry:
+        """Give the subset with the lowest objective, as of the last step."""
+        state, score = self._state, self._chain.scores[BEST]
+        subset = self._chain.subsets[BEST, : state["size"][BEST]].copy()
+        step, candidate = int(state["step"]) - 1, int(score[CANDIDATE])
+        return ChainEntry(step, 0.0, float(score[ERROR]), candidate, subset)
 
     def compile(self) -> None:
         """Have the kernel compiled or loaded, without taking a step."""
@@ -93,7 +116,7 @@ class ChainRunner:
         """Run a while, with a share of the time `spent`. Give the progress made."""
         deadline, state = time.monotonic() + seconds, self._state
         effort = seconds * OPERATIONS_PER_SECOND
-        while not (self.finished or self._judge.raised):
+        while not (self.finished or self._scorer.task.raised):
             state["time_spent"] = spent if state["step"] else min(spent, 0.5)
             with self._lock:
                 status = annealing.advance(
@@ -120,12 +143,15 @@ class ChainRunner:
 
     def _answer(self) -> None:
         trial = self._chain.subsets[TRIAL, : self._state["size"][TRIAL]]
-        error = self._judge.kernel_error(trial, self._work)
-        if math.isnan(error):
-            error = self._judge.searched_error(trial)
+        shun = bool(self._state["shuns"])
+        score = self._scorer.by_kernel(trial, self._work, shun=shun)
+        if refitted := score is None:
+            self._refits += 1
             self._state["work_spent"] += self._spec.refit_cost / self._spec.budget
+        score = score or self._scorer.by_refitting(trial)
         with self._lock:
-            annealing.settle(self._chain, self._spec, error)
+            self._chain.scores[TRIAL] = *score, refitted
+            annealing.settle(self._chain, self._spec, True)
         if not self.has_result and self._state["step"] % 4 == 0:
             # Small steps may never leave an unfit region: try any other size.
             sizes = np.log([self._spec.low, self._spec.high + 1])
@@ -146,7 +172,7 @@ class ChainRunner:
                     inside[unit], count = True, count + widths[unit]
             if count >= spec.low:
                 return np.flatnonzero(inside[spec.unit_of]).tolist()
-        raise self._judge.task.evaluation.check.error(
+        raise self._scorer.task.evaluation.check.error(
             f"no choice of `bands` was found with {spec.low} to {spec.high} features. "
             "Widen the limits, or pass `start`."
         )
@@ -163,13 +189,12 @@ class ChainRunner:
         state, first = self._state, 0
         features = self._chain.log_features[: state["logged_features"]].copy()
         log = self._chain.log[: state["logged"]].tolist()
-        for step, temperature, size, error, is_record in log:
+        for step, temperature, size, error, candidate, is_record in log:
             subset = features[first : first + int(size)]
             first += len(subset)
+            entry = ChainEntry(int(step), temperature, error, int(candidate), subset)
             if is_record:
-                self._records[len(subset)] = ChainEntry(
-                    step, temperature, error, subset
-                )
+                self._records[len(subset)] = entry
             else:
-                self._trace.append(ChainEntry(step, temperature, error, subset))
+                self._trace.append(entry)
         state["logged"] = state["logged_features"] = 0

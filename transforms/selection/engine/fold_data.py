@@ -1,5 +1,7 @@
 """Lay a task's rows out by fold, as the kernels take them."""
 
+import math
+
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import (
@@ -20,9 +22,6 @@ MAX_TABLE_BYTES = 256 << 20
 
 _TABLE_SLICE = 10**10
 """Multiplications between two chances for Ctrl-C."""
-
-_SHALLOW = 8
-"""Up to this many rows in a fold, forming a cross-product beats fetching it."""
 
 
 def place_rows(folds: Folds) -> tuple[Ints, Ints]:
@@ -50,88 +49,124 @@ def training_counts(classes: Codes, folds: Folds, starts: Ints, places: Ints) ->
 
 def lay_out(
     x: Floats,
-    target: Floats,
+    targets: Floats,
     classes: Codes,
     folds: Folds,
-    starts: Ints,
-    places: Ints,
+    placement: tuple[Ints, Ints],
     *,
-    tables: bool,
+    pairs: float,
     fewest: int,
+    classifies: bool,
+    single: bool,
     predicts: bool,
+    strict: bool,
 ) -> FoldData:
-    """Copy the data into lanes. `fewest` is the fewest training rows of a class."""
-    (count, features), class_count = x.shape, int(classes.max()) + 1
-    columns = features + 1 + class_count
+    """Copy the data into lanes, with the tables that so many `pairs` make worthwhile.
+
+    `fewest` is the fewest training rows of a class.
+    """
+    (count, features), (starts, places) = x.shape, placement
+    class_count, first_class = int(classes.max()) + 1, features + targets.shape[1]
+    columns = first_class + class_count
     rows = np.zeros((columns, -(-count // WIDTH) * WIDTH))
-    rows[features, :count] = target
-    rows[features + 1 + classes, np.arange(count)] = 1.0
-    exact = np.zeros(columns, np.bool_)
+    shifts, exact = np.zeros(first_class), np.zeros(columns, np.bool_)
+    if not classifies:
+        shifts[features:] = _middle(targets)
+    rows[features:first_class, :count] = (targets - shifts[features:]).T
+    rows[first_class + classes, np.arange(count)] = 1.0
 
     def shift(first: int, last: int) -> None:
-        part, middles = rows[first:last, :count], middle(x[:, first:last])
+        part = rows[first:last, :count]
+        shifts[first:last] = middles = _middle(x[:, first:last])
         np.subtract(x.T[first:last], middles[:, None], out=part)
         exact[first:last] = _exact(part, middles, fewest)
 
     in_blocks(shift, features, max(1, 2**18 // count))
+    squares = np.einsum("ij,ij->i", rows, rows)
+    if not strict:  # a search need not copy what scikit-learn makes of a constant
+        exact |= squares == 0
 
-    present = np.zeros(starts[-1] * WIDTH)
-    present[places] = 1.0
+    present, sources = (
+        np.zeros(starts[-1] * WIDTH),
+        np.zeros(starts[-1] * WIDTH, np.int64),
+    )
+    present[places], sources[places] = 1.0, folds.tests
     if np.array_equal(places, folds.tests) and len(present) == rows.shape[1]:
         held = rows  # leave-one-out
     else:
-        sources = np.zeros(len(present), np.int64)
-        sources[places] = folds.tests
         held = rows.take(sources, axis=1)
         held *= present
     held = held.reshape(columns, -1, WIDTH)
 
-    budget = MAX_TABLE_BYTES * tables
+    uses = pairs / columns**2  # of each entry in a table
     return FoldData(
+        n_rows=count,
         features=features,
+        targets=targets.shape[1],
         classes=class_count,
-        single=len(folds) == len(folds.tests),
+        classifies=classifies,
+        single=single,
         predicts=predicts,
+        strict=strict,
+        shifts=readonly(shifts),
         rows=readonly(rows.reshape(columns, -1, WIDTH)),
         held=readonly(held),
         present=readonly(present.reshape(-1, WIDTH)),
+        sources=readonly(sources.reshape(-1, WIDTH)),
         starts=readonly(starts),
-        squares=readonly(np.einsum("ij,ij->i", rows, rows)),
+        squares=readonly(squares),
         margins=readonly(rows @ rows[features:].T),
-        products=readonly(_products(rows, budget)),
-        held_products=readonly(_held_products(held, starts, budget)),
+        products=readonly(_products(rows, uses)),
+        held_products=readonly(_held_products(held, starts, uses)),
         exact=readonly(exact),
     )
 
 
-def middle(x: Floats) -> Floats:
+def _middle(x: Floats) -> Floats:
     """Pick a middling value of each column: subtracting it keeps a constant exact."""
     sample = np.sort(x[:: len(x) // 128 + 1], axis=0)
     return sample[len(sample) // 2]  # type: ignore[no-any-return]
 
 
-def make_workspace(data: FoldData, room: int, square: int, vectors: int) -> Workspace:
+def make_workspace(
+    data: FoldData,
+    room: int,
+    square: int,
+    vectors: int,
+    candidates: int = 1,
+    rows: int = 0,
+) -> Workspace:
     """Make scratch space for `room` features, and a Gram matrix for `square`."""
-
-    def lanes(*shape: int) -> Floats:
-        # An odd length keeps the rows of a matrix out of each other's cache lines.
-        return aligned_zeros(*shape[:-1], shape[-1] | 1, WIDTH)
-
+    outputs, wide = max(data.classes, data.targets), room + data.targets + 3
+    # An odd length keeps the rows of a matrix out of each other's cache lines.
+    wide, square = wide | 1, square | 1
+    shapes = {
+        "counts": (data.classes,),
+        "means": (data.classes, wide),
+        "variances": (wide,),
+        "units": (room,),
+        "gram": (square + 3, square),
+        "root": (square, square),
+        "small": (outputs, outputs),
+        "slopes": (outputs, wide),
+        "intercepts": (outputs,),
+        "scores": (4, outputs),
+        "vectors": (vectors, wide),
+        "scalars": (2,),
+        "training": (rows,),
+        "predicted": (candidates, outputs, len(data.present) * data.predicts),
+    }
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()]).tolist()
+    lanes = aligned_zeros(ends[-1], WIDTH)
     return Workspace(
-        columns=np.empty(room + 2, np.uint32),
-        exact=np.empty(room + 2, np.bool_),
-        products=np.empty((square, square | 1)),
-        counts=lanes(data.classes),
-        means=lanes(data.classes, room + 1),
-        variances=lanes(room),
-        units=lanes(room),
-        gram=lanes(square, square),
-        root=lanes(square, square),
-        small_root=lanes(data.classes, data.classes),
-        slopes=lanes(room + 2),
-        vectors=lanes(vectors, room),
-        scores=lanes(2, data.classes),
-        predicted=lanes(len(data.present)),
+        columns=np.empty(wide, np.uint32),
+        exact=np.empty(wide, np.bool_),
+        products=np.empty((square, square)),
+        losses=np.zeros((candidates, 2)),
+        **{
+            name: lanes[end - math.prod(shape) : end].reshape(*shape, WIDTH)
+            for (name, shape), end in zip(shapes.items(), ends, strict=True)
+        },
     )
 
 
@@ -152,9 +187,9 @@ def _exact(shifted: Floats, middles: Floats, fewest: int) -> Flags:
     return exact
 
 
-def _products(rows: Floats, budget: int) -> Floats:
+def _products(rows: Floats, uses: float) -> Floats:
     columns, count = rows.shape
-    if 8 * columns**2 > budget:
+    if uses < 1 / 8 or 8 * columns**2 > MAX_TABLE_BYTES:
         return np.empty((0, 0))
     table, step = np.zeros((columns, columns)), _TABLE_SLICE // columns**2
     for first in range(0, count, step):
@@ -163,9 +198,11 @@ def _products(rows: Floats, budget: int) -> Floats:
     return table
 
 
-def _held_products(held: Floats, starts: Ints, budget: int) -> Floats:
+def _held_products(held: Floats, starts: Ints, uses: float) -> Floats:
     columns, blocks = len(held), len(starts) - 1
-    if starts[1] <= _SHALLOW or 8 * WIDTH * blocks * columns**2 > budget:
+    # Each use saves the operations by which a fold's rows outnumber one slow fetch.
+    pays = starts[1] > 8 and uses * (starts[1] - 8) > 30 + starts[1] / 4
+    if not pays or 8 * WIDTH * blocks * columns**2 > MAX_TABLE_BYTES:
         return np.empty((0, 0, 0, WIDTH))
     table = aligned_zeros(columns, columns, blocks, WIDTH)
     for block in range(blocks - 1):

@@ -18,6 +18,9 @@ from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 Cv: TypeAlias = Any
 """A number of folds, "loo", a scikit-learn splitter, or (train, test) pairs of rows."""
 
+FEWEST_RESAMPLED = 20
+"""With fewer rows or groups than this, every search needs them all."""
+
 
 class Groups(NamedTuple):
     """Each row's group."""
@@ -101,10 +104,7 @@ def make_folds(
 ) -> Folds:
     """Split the rows as a checked `cv` says."""
     rows, (groups, values) = len(x), grouping or (None, None)
-    units = rows if groups is None else len(np.unique(groups))
-    if units < 2:
-        what = f"{rows} sample(s)" if groups is None else f"{units} in `groups`"
-        raise check.error(f"cross-validation needs at least 2, but there are {what}.")
+    units = _count_units(check, rows, groups)
     if not isinstance(cv, int | str):
         return _given(
             check, arg, _splits(check, arg, cv, x, y, values, seed), groups, rows
@@ -116,9 +116,48 @@ def make_folds(
         kind = KFold if classes is None else StratifiedKFold
         splitter = kind(cv, shuffle=True, random_state=seed)
         return _listed(rows, [test for _, test in splitter.split(y, classes)])
-    return _labelled(
-        _dealt(cv, classes, np.arange(rows) if groups is None else groups, seed)
-    )
+    units_of = np.arange(rows) if groups is None else groups
+    return _labelled(_dealt(cv, classes, units_of, np.random.default_rng(seed)))
+
+
+def resample(
+    check: Checks,
+    cv: int | Folds,
+    y: NDArray[Any],
+    classes: Codes | None,
+    grouping: Groups | None,
+    share: float,
+    random: np.random.Generator,
+) -> tuple[Ints, Folds]:
+    """Draw a share of the rows or groups in each class. Give them, and their folds."""
+    groups = None if grouping is None else grouping.ids
+    rows = np.arange(len(y))
+    units_of = rows if groups is None else groups
+    if _count_units(check, len(y), groups) >= FEWEST_RESAMPLED:
+        drawn = random.permutation(10) < round(10 * share)
+        inside = drawn[_dealt(10, classes, units_of, random)]
+        if classes is not None:  # a rare class has no rows to spare
+            inside |= np.isin(units_of, units_of[np.bincount(classes)[classes] < 10])
+        rows = np.flatnonzero(inside)
+    if isinstance(cv, int):
+        part = None if classes is None else classes[rows]
+        return rows, _labelled(_dealt(cv, part, units_of[rows], random))
+    places = np.full(len(y), -1)
+    places[rows] = np.arange(len(rows))
+    sides = [[places[side][places[side] >= 0] for side in split] for split in cv]
+    sides = [split for split in sides if all(map(len, split))]
+    if not sides:
+        return np.arange(len(y)), cv
+    trains, tests = map(list, zip(*sides, strict=True))
+    return rows, _listed(len(rows), tests, cv.trains and trains)
+
+
+def _count_units(check: Checks, rows: int, groups: Codes | None) -> int:
+    units = rows if groups is None else len(np.unique(groups))
+    if units < 2:
+        what = f"{rows} sample(s)" if groups is None else f"{units} in `groups`"
+        raise check.error(f"cross-validation needs at least 2, but there are {what}.")
+    return units
 
 
 def _ignores_groups(splitter: Any) -> bool:
@@ -128,15 +167,14 @@ def _ignores_groups(splitter: Any) -> bool:
     return not splitter.get_metadata_routing().consumes("split", ["groups"])
 
 
-def _dealt(count: int, classes: Codes | None, groups: NDArray[Any], seed: int) -> Ints:
+def _dealt(
+    count: int, classes: Codes | None, groups: NDArray[Any], random: np.random.Generator
+) -> Ints:
     """Deal shuffled groups to folds in turn: class by class, and the largest first."""
     _, firsts, ids, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
-    keys: list[NDArray[Any]] = [
-        np.random.default_rng(seed).permutation(len(sizes)),
-        -sizes,
-    ]
+    keys: list[NDArray[Any]] = [random.permutation(len(sizes)), -sizes]
     order = np.lexsort(keys if classes is None else [*keys, classes[firsts]])
     return np.argsort(order)[ids] % count
 

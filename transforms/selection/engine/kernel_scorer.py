@@ -4,29 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.threads import in_blocks
-from tidyverbs.selection.engine.fold_data import (
-    lay_out,
-    middle,
-    place_rows,
-    training_counts,
-)
+from tidyverbs.selection.engine.fold_data import lay_out, place_rows, training_counts
 from tidyverbs.selection.engine.folds import Folds
-from tidyverbs.selection.engine.models import KernelModel, kernel_model
+from tidyverbs.selection.engine.models import KernelModel
 from tidyverbs.selection.engine.task import Task
-from tidyverbs.selection.kernels.downdating import FoldData, Subset, Workspace
+from tidyverbs.selection.kernels.downdating import DOUBT, FoldData, Subset, Workspace
 from tidyverbs.selection.kernels.lanes import WIDTH
-from tidyverbs.selection.kernels.losses import LOSSES, KernelSettings
+from tidyverbs.selection.kernels.losses import KernelSettings, loss
 
-MAX_CLASSES = 64
+MAX_OUTPUTS = 64
+"""Classes or targets."""
+
 MAX_COPIED = 1 << 27
 """Values that overlapping or uneven folds may take, if that is over 4x the data."""
 
 SLICE = 5e7
 """Operations on lanes that take some 50 ms."""
+
+METRIC_COST = 3e5
+"""The operations that a call of a user's metric counts as."""
 
 
 @dataclass(frozen=True)
@@ -38,21 +37,24 @@ class KernelScorer:
     data: FoldData
     places: Ints
     """Where each held-out row's prediction lands."""
-    offset: float
-    """What was subtracted from the target."""
 
     def operations(self, size: Any) -> Any:
         """Estimate the work, in operations on lanes, of scoring so many features."""
         data, pairs = self.data, size * (size + 1) / 2
-        blocks, depth = len(data.starts) - 2, int(data.starts[-1])
-        stored = len(data.held_products) > 0
-        gram = pairs * (2 + data.classes + (1 if stored else depth / blocks))
-        once, fit = self.model.operations(data, size, gram)
-        narrow = size <= self.model.max_gram(int(data.squares[-data.classes :].sum()))
-        once += narrow * pairs * (1 if len(data.products) else data.rows.shape[1])
-        by_rows = depth * size * data.classes
-        predictions = blocks * pairs if stored and data.classes == 1 else by_rows
-        return once + blocks * (fit + 30 * size + 50) + predictions
+        blocks = len(data.starts) - 2
+        depth, stored = data.starts[-1] / blocks, len(data.held_products) > 0
+        gram = pairs * (2 + data.classes + (1 if stored else depth))
+        by_rows = data.classifies or data.predicts or not stored
+        scoring = (depth * size if by_rows else pairs) * max(data.classes, data.targets)
+        block = self.model.operations(data, size, gram, scoring) + 30 * size + 50
+        narrow = size <= self.model.max_gram(data.n_rows)
+        gathering = narrow * pairs * (1 if len(data.products) else data.rows.shape[1])
+        return gathering + blocks * block
+
+    def costs(self, size: Any) -> Any:
+        """Add to `operations` the calls of a user's metric, if there is one."""
+        calls = self.data.predicts * max(len(self.model.components), 1)
+        return self.operations(size) + METRIC_COST * calls
 
     def room(self, high: int) -> int:
         """Count the sizes from 0 to `high` that can be scored in one slice."""
@@ -63,67 +65,93 @@ class KernelScorer:
         """Make scratch space for up to `room` features."""
         return self.model.workspace(self.data, room)
 
-    def score(
-        self, subset: Subset, work: Workspace | None
-    ) -> tuple[float, NDArray[Any]]:
-        """Give the summed loss, or NaN if in doubt, and the predictions if wanted."""
+    def score(self, subset: Subset, work: Workspace | None) -> tuple[float, Workspace]:
+        """Give the kernel's answer, and a workspace with the losses and predictions."""
         data, size, blocks = self.data, len(subset), len(self.data.starts) - 2
         if size > self.model.max_features:
-            return np.nan, np.empty(0)
-        loss = LOSSES[type(self.settings)]
-        if work is not None and size + 2 <= len(work.columns):
-            summed = loss(self.settings, data, work, subset, (0, blocks), np.inf)
-            predicted = work.predicted
-        else:
-            predicted = np.empty((len(data.present), WIDTH))
+            return DOUBT, work or self.work(0)
+        if work is not None and size <= len(work.units):
+            return loss(self.settings, data, work, subset, (0, blocks), np.inf), work
+        whole = self.work(0)  # for the predictions of all parts
 
-            def part(first: int, last: int) -> float:
-                own = self.work(size)._replace(predicted=predicted)
-                return loss(self.settings, data, own, subset, (first, last), np.inf)
+        def part(first: int, last: int) -> tuple[float, Floats]:
+            own = self.work(size)._replace(predicted=whole.predicted)
+            answer = loss(self.settings, data, own, subset, (first, last), np.inf)
+            return answer, own.losses
 
-            block = max(1, int(blocks * SLICE / self.operations(float(size))))
-            summed = sum(in_blocks(part, blocks, block))
-        wanted = self.places[: len(self.places) * data.predicts]
-        return summed, predicted.reshape(-1)[wanted] + self.offset
+        block = max(1, int(blocks * SLICE / self.operations(float(size))))
+        answers, losses = zip(*in_blocks(part, blocks, block), strict=True)
+        return sum(answers), whole._replace(losses=np.sum(losses, axis=0))
+
+    def predictions(self, work: Workspace) -> Floats:
+        """Read a workspace's predictions or class scores: candidate, row, output."""
+        flat = work.predicted.reshape(*work.predicted.shape[:2], -1)
+        return flat[:, :, self.places].transpose(0, 2, 1) + self._offsets
+
+    def coefficients(self, subset: Subset, count: int) -> tuple[Floats, Floats] | None:
+        """Fit all rows, with `count` components if PLS. Give slopes and intercepts."""
+        data, size, last = self.data, len(subset), len(self.data.starts) - 2
+        if size > self.model.max_features:
+            return None
+        work, settings = self.work(size), self.model.with_count(self.settings, count)
+        answer = loss(settings, data, work, subset, (last, last + 1), np.inf)
+        if not np.isfinite(answer) or (work.columns[:size] != subset).any():
+            return None
+        outputs = max(data.classes, data.targets)
+        slopes, intercepts = work.slopes[:, :size, 0], work.intercepts[:outputs, 0]
+        return slopes.copy(), intercepts + self._offsets - slopes @ data.shifts[subset]
+
+    @property
+    def _offsets(self) -> Floats | float:
+        data = self.data
+        return 0.0 if data.classifies else data.shifts[data.features :]
 
 
-def kernel_scorer(task: Task, folds: Folds, *, once: bool) -> KernelScorer | None:
-    """Set up the model's kernel, if it has one that covers its settings and folds.
+def kernel_scorer(
+    task: Task, folds: Folds, *, strict: bool, pairs: float
+) -> KernelScorer | None:
+    """Set up the model's kernel, if it has one that covers the task and its folds.
 
-    A task that is scored just `once` gets no table that it would not use in full.
+    `pairs` is about how many cross-products will be read, in all.
     """
-    model, (rows, features) = kernel_model(task.evaluation.model), task.x.shape
+    evaluation, (rows, features) = task.evaluation, task.x.shape
+    model, classifies = evaluation.kernel, evaluation.classifies
     if model is None or folds.trains is not None:
         return None
-    classes = np.zeros(rows, np.int32) if task.classes is None else task.classes
+    outputs = len(task.labels) if classifies else task.outputs.shape[1]
+    if not classifies < outputs <= MAX_OUTPUTS:
+        return None
+    if evaluation.scoring is not None:
+        # LDA's decisions for several classes are defined only up to a row's constant.
+        relative = model.pools_classes and outputs > 2
+        if not task.metric or (relative and task.metric.method == "decision_function"):
+            return None
+    if not classifies and task.outputs.std(axis=0).min() <= 1e-9:
+        return None  # to scikit-learn, such a target is constant
     starts, places = place_rows(folds)
-    copied = WIDTH * int(starts[-1]) * features
-    if classes.max() >= MAX_CLASSES or copied > max(MAX_COPIED, 4 * task.x.size):
+    if WIDTH * int(starts[-1]) * features > max(MAX_COPIED, 4 * task.x.size):
         return None
+
+    pooled = task.classes if model.pools_classes else None
+    classes = np.zeros(rows, np.int32) if pooled is None else pooled
     counts = training_counts(classes, folds, starts, places)
-    target, offset = classes.astype(np.float64), 0.0
-    if task.classes is None:
-        offset = float(middle(task.y[:, None])[0])
-        target = task.y - offset
-    settings = model.settings(counts)
-    if settings is None or target.std() <= 1e-9:  # to scikit-learn, that is constant
-        return None
     with np.errstate(over="ignore", invalid="ignore"):
         data = lay_out(
             task.x,
-            target,
+            task.outputs if pooled is None else np.empty((rows, 0)),
             classes,
             folds,
-            starts,
-            places,
-            tables=not once or features <= model.max_gram(rows),
+            (starts, places),
+            pairs=pairs,
             fewest=int(counts.min()),
-            predicts=task.evaluation.scoring is not None,
+            classifies=classifies,
+            single=len(folds) == len(folds.tests) and model.downdates_rows,
+            predicts=evaluation.scoring is not None,
+            strict=strict,
         )
     # Outside this range, the products of PLS's products overflow or vanish.
-    if (
-        not (data.squares < 1e60).all()
-        or (data.squares[data.squares > 0] < 1e-60).any()
-    ):
+    squares = data.squares[data.squares != 0]
+    if not ((squares > 1e-60) & (squares < 1e60)).all():
         return None
-    return KernelScorer(model, settings, data, places, offset)
+    settings = model.settings(data, counts)
+    return None if settings is None else KernelScorer(model, settings, data, places)

@@ -1,4 +1,4 @@
-"""What correlations, in a sample of the rows, say about the moves worth trying."""
+"""Proposal distributions, from correlations in a sample of the rows."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,12 +41,8 @@ def draws(task: Task, edges: Ints, free: Flags) -> Ints:
     units, rows = np.flatnonzero(free), _sample(len(task.x))
     if task.evaluation.is_function:
         return units
-    if task.classes is None:
-        targets = task.y[rows, None]
-    else:
-        classes = task.classes[rows]
-        targets = 1.0 * (classes[:, None] == np.unique(classes))
-    targets = _standardised(targets, np.arange(targets.shape[1] + 1))
+    outputs = task.outputs[rows]
+    targets = _standardised(outputs, np.arange(outputs.shape[1] + 1))
     correlations = targets.T @ _standardised(task.x[rows], edges)
     order = np.argsort(-np.square(correlations).sum(axis=0)[units], kind="stable")
     weights = 1 / (np.arange(len(units)) + 10)
@@ -61,6 +57,6 @@ def _sample(rows: int) -> slice:
 def _standardised(x: Floats, edges: Ints) -> NDArray[np.float32]:
     """Sum each unit's columns, and scale so that a product is a correlation."""
     with np.errstate(all="ignore"):
-        units = np.add.reduceat(x - x[0], edges[:-1], axis=1)
+        units = np.add.reduceat(np.nan_to_num(x - x[0]), edges[:-1], axis=1)
         units -= units.mean(axis=0)
         return np.nan_to_num(units / np.linalg.norm(units, axis=0)).astype(np.float32)  # type: ignore[no-any-return]

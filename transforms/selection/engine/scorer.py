@@ -2,96 +2,108 @@
 
 import math
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.pipeline import Pipeline
 
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.progress import Progress
 from tidyverbs.selection.engine.folds import Folds
 from tidyverbs.selection.engine.kernel_scorer import kernel_scorer
-from tidyverbs.selection.engine.metrics import refuse_probabilities, require_an_error
-from tidyverbs.selection.engine.models import fewest_features
+from tidyverbs.selection.engine.refitting import log_odds, respond
 from tidyverbs.selection.engine.task import Task
 from tidyverbs.selection.kernels.downdating import Subset, Workspace
-from tidyverbs.selection.kernels.losses import ErrorScale, to_error
+from tidyverbs.selection.kernels.losses import COLLINEAR, ErrorScale, best_candidate
+from tidyverbs.selection.kernels.ties import ROUNDING
 
 MAX_REFITTED = 10**8
 """Rows times folds, as in leave-one-out on 10,000 rows."""
 
-UNFIT = (ValueError, ArithmeticError, IndexError)
+UNFIT_ERRORS = (ValueError, ArithmeticError, IndexError)
 """How a model says that it cannot fit these numbers. Any other failure is raised.
 
 scikit-learn's LDA answers a constant column with an IndexError.
 """
 
 
+class SubsetScore(NamedTuple):
+    """What cross-validating a subset comes to."""
+
+    error: float
+    surrogate: float = 0.0
+    """A classifier's smooth loss, from 0 to 1."""
+    candidate: int = 0
+    """The place of the best count among the candidate counts of components."""
+
+
+UNFIT = SubsetScore(math.inf)
+
+
 class Scorer:
     """Scores subsets of one task on fixed folds, from any number of threads."""
 
     def __init__(
-        self, task: Task, folds: Folds | None = None, *, once: bool = False
+        self,
+        task: Task,
+        folds: Folds | None = None,
+        *,
+        searching: bool = False,
+        pairs: float = math.inf,
     ) -> None:
+        """`pairs` is about how many cross-products a kernel will read."""
         evaluation = task.evaluation
-        self.task = task
-        self.raised: BaseException | None = None
-        """Ctrl-C or a fault, which the other threads raise too, between two fits."""
-        self.failure: Exception | None = None
+        self.task, self.searching = task, searching
+        self.failure: BaseException | None = None
         """Why the first unfit subset was unfit."""
-        self._errors: dict[bytes, float] = {}
+        self._scores: dict[bytes, SubsetScore] = {}
         self._locks: dict[bytes, threading.Lock] = {}
-        self.kernel, self.metric = None, ErrorScale(1, False, 0.0)
+        self.kernel, self.scale = None, ErrorScale(1, False, 0.0)
         if evaluation.is_function:
             return
         self.folds = task.folds("cv", evaluation.cv) if folds is None else folds
-        self.kernel = kernel_scorer(task, self.folds, once=once)
+        self.kernel = kernel_scorer(task, self.folds, strict=not searching, pairs=pairs)
         self.truth = task.y[self.folds.tests]
-        if evaluation.scoring is not None:
-            if evaluation.classifies:
-                refuse_probabilities(evaluation.check, evaluation.scoring, self.truth)
-            require_an_error(evaluation.check, evaluation.scoring, self.truth)
         y = np.zeros(1) if evaluation.classifies else task.y
-        perfect = float(1e-11 * y.std() + 1e-15 * np.abs(y).max())
-        self.metric = ErrorScale(len(self.truth), not evaluation.classifies, perfect)
+        perfect = float(np.min(1e-11 * y.std(axis=0) + 1e-15 * np.abs(y).max(axis=0)))
+        self.scale = ErrorScale(self.truth.size, not evaluation.classifies, perfect)
 
-    def kernel_error(self, subset: Subset, work: Workspace | None = None) -> float:
-        """Give the error by way of the kernel, or NaN if that cannot tell."""
-        model = self.task.evaluation.model
-        if self.kernel is None or len(subset) < fewest_features(model):
-            return math.nan
-        summed, predicted = self.kernel.score(subset, work)
-        if math.isnan(summed) or not self.kernel.data.predicts:
-            return to_error(self.metric, summed)
-        if self.task.evaluation.classifies:
-            predicted = self.task.labels[predicted.astype(np.int64)]
-        return self._once(subset, lambda: self._pooled(predicted))
-
-    def refit_error(self, subset: Subset, title: str | None = None) -> float:
-        """Give the error by way of the model itself. It is infinite if unfit."""
-        return self._once(subset, lambda: self._fitted(subset, title))
-
-    def error(
+    def score(
         self, subset: Subset, work: Workspace | None = None, title: str | None = None
-    ) -> float:
-        """Give the error by the quickest way. It is infinite if the subset is unfit."""
-        error = self.kernel_error(subset, work)
-        return self.refit_error(subset, title) if math.isnan(error) else error
+    ) -> SubsetScore:
+        """Score by the quickest way."""
+        return self.by_kernel(subset, work) or self.by_refitting(subset, title)
 
-    def searched_error(self, subset: Subset) -> float:
-        """Give `refit_error`, unless that would turn a search of seconds into days."""
-        if self.kernel is None or len(self.folds) * self.folds.rows <= MAX_REFITTED:
-            return self.refit_error(subset)
+    def by_kernel(
+        self, subset: Subset, work: Workspace | None = None, *, shun: bool = False
+    ) -> SubsetScore | None:
+        """Score by the kernel, if that can tell. To `shun`, collinear means unfit."""
+        if self.kernel is None or len(subset) < self.task.evaluation.fewest_features:
+            return None
+        answer, work = self.kernel.score(subset, work)
+        if not answer < math.inf:
+            return UNFIT if shun and answer == COLLINEAR else None
+        if not self.kernel.data.predicts:
+            return SubsetScore(*best_candidate(self.scale, work.losses))
+        usable = np.isfinite(work.losses[:, 0])
+        predictions = self.kernel.predictions(work)[usable]
+        return self._once(
+            subset, lambda: self._pooled(map(self._response, predictions))
+        )
+
+    def by_refitting(self, subset: Subset, title: str | None = None) -> SubsetScore:
+        """Score by the model itself, unless that makes a search take days."""
+        large = self.kernel and len(self.folds) * self.folds.rows > MAX_REFITTED
+        if not (self.searching and large):
+            return self._once(subset, lambda: self._refitted(subset, title))
         self.failure = self.failure or ValueError(
             "its columns are too ill-conditioned to score without refitting, which "
             f"{len(self.folds):,} folds make too slow. Use fewer folds, or scale them."
         )
-        return math.inf
+        return UNFIT
 
     def unfit(self, what: str) -> ValueError:
         """Make the error for when there is no result to give."""
@@ -99,88 +111,101 @@ class Scorer:
         error.__cause__ = self.failure
         return error
 
-    def _once(self, subset: Subset, score: Callable[[], float]) -> float:
+    def _once(self, subset: Subset, score: Callable[[], SubsetScore]) -> SubsetScore:
         """Score a subset only once, even when two chains come to it together."""
         key = subset.tobytes()
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._errors:
-                self._errors[key] = self._attempt(score)
+            if key not in self._scores:
+                self._scores[key] = self._attempt(score)
         self._locks.pop(key, None)
-        return self._errors[key]
+        return self._scores[key]
 
-    def _attempt(self, score: Callable[[], float]) -> float:
+    def _attempt(self, score: Callable[[], SubsetScore]) -> SubsetScore:
+        config = self.task.evaluation.config
         try:
-            with (
-                config_context(**self.task.evaluation.config),
-                np.errstate(all="ignore"),
-            ):
-                error = float(score())
-            if not math.isfinite(error):
-                raise ValueError(f"the error is {error}.")
+            with config_context(**config), np.errstate(all="ignore"):
+                result = score()
+            if not math.isfinite(result.error):
+                raise ValueError(f"the error is {result.error}.")
         except BaseException as failure:
             # An invalid parameter is both a ValueError and a TypeError.
-            if isinstance(failure, UNFIT) and not isinstance(failure, TypeError):
+            if isinstance(failure, UNFIT_ERRORS) and not isinstance(failure, TypeError):
                 self.failure = self.failure or failure
-                return math.inf
-            self.raised = self.raised or failure
+                return UNFIT
+            self.task.raised.append(failure)
             raise
-        return error
+        return result
 
-    def _fitted(self, subset: Subset, title: str | None) -> float:
-        task, model = self.task, self.task.evaluation.model
-        x = task.x[:, subset]
-        if task.evaluation.is_function:
+    def _refitted(self, subset: Subset, title: str | None) -> SubsetScore:
+        task, evaluation = self.task, self.task.evaluation
+        x = np.ascontiguousarray(task.x[:, subset])  # so that rows are quick to take
+        if evaluation.is_function:
             names = [task.names[i] for i in subset]
-            features = pl.DataFrame(x, names, orient="row")
-            return model(features, pl.Series(task.y))  # type: ignore[no-any-return]
-        x, parts = np.ascontiguousarray(x), []  # so that rows are quick to take
+            return SubsetScore(evaluation.call(x, task.y, names))
+        folds = []
         with Progress(title, len(self.folds)) as progress:
             for train, test in self.folds:
-                if self.raised:
-                    raise self.raised
-                fitted = _fit(model, x.take(train, axis=0), task.y[train])
-                parts.append(np.reshape(fitted.predict(x[test]), len(test)))
+                if task.raised:
+                    raise task.raised[0]
+                models = evaluation.fit(x.take(train, axis=0), task.y[train])
+                folds.append([self._tested(m, x[test], task.y[test]) for m in models])
                 progress.advance()
-        return self._pooled(np.concatenate(parts))
-
-    def _pooled(self, predicted: NDArray[Any]) -> float:
-        evaluation = self.task.evaluation
-        if evaluation.classifies:
-            summed = float(np.count_nonzero(predicted != self.truth))
-        else:
-            summed = float(np.square(predicted - self.truth).sum())
-        if not math.isfinite(summed):
+        # A pipeline may leave fewer columns, and so fewer candidates, in some fold.
+        candidates = [np.concatenate(parts) for parts in zip(*folds, strict=False)]
+        if task.metric:
+            return self._pooled(candidates)
+        losses = np.array([rows.sum(axis=0) for rows in candidates])
+        if evaluation.scoring:
+            return _lowest(losses[:, 0] / len(self.truth))
+        if not np.isfinite(losses).all():
             raise ValueError("a prediction is not finite.")
-        error = to_error(self.metric, summed)
-        if evaluation.scoring is None:
-            return error
-        # Perfect fits must tie, whatever their rounding.
-        return evaluation.scoring(
-            self.truth.copy(), predicted if error else self.truth.copy()
-        )
+        return SubsetScore(*best_candidate(self.scale, losses))
+
+    def _tested(self, fitted: Any, x: Floats, y: NDArray[Any]) -> NDArray[Any]:
+        """Give the responses that the metric pools, or else a loss and a surrogate."""
+        task, scoring = self.task, self.task.evaluation.scoring
+        if task.metric and task.metric.method != "predict":
+            return respond(fitted, task.metric.method, x, task.labels)
+        if scoring and not task.metric:
+            return np.array([[-scoring(fitted, x, y) * len(y), 0.0]])
+        predicted = np.reshape(fitted.predict(x), y.shape)
+        if task.metric:
+            return predicted
+        if not task.evaluation.classifies:
+            return np.array([[np.square(predicted - y).sum(), 0.0]])
+        surrogate = 0.0
+        if self.searching:  # as in `held_out.decide`
+            odds, own = log_odds(fitted, x, task.labels), y[:, None] == task.labels
+            margins = odds[own] - np.where(own, -1e100, odds).max(axis=1)
+            surrogate = np.nansum(0.5 - 0.5 * margins / np.hypot(margins, 2.0))
+        return np.array([[np.count_nonzero(predicted != y), surrogate]])
+
+    def _response(self, outputs: Floats) -> NDArray[Any]:
+        """Turn a kernel's outputs into what the metric takes."""
+        assert self.task.metric
+        if not self.task.evaluation.classifies:
+            return outputs.reshape(self.truth.shape)
+        if self.task.metric.method == "predict":
+            return self.task.labels[outputs.argmax(axis=1)]  # type: ignore[no-any-return]
+        chances = self.task.metric.method == "predict_proba"
+        return softmax(outputs, axis=1) if chances else outputs
+
+    def _pooled(self, candidates: Any) -> SubsetScore:
+        assert self.task.metric
+        errors = []
+        for response in candidates:
+            if self.scale.root:
+                if not np.isfinite(response).all():
+                    raise ValueError("a prediction is not finite.")
+                # Perfect fits must tie, whatever their rounding.
+                if np.square(response - self.truth).mean() < self.scale.perfect**2:
+                    response = self.truth.copy()
+            errors.append(float(self.task.metric.error(self.truth.copy(), response)))
+        return _lowest(errors)
 
 
-def _fit(model: Any, x: Any, y: NDArray[Any]) -> Any:
-    """Fit a copy of the model. PLS stops at the rank: further components are noise."""
-    fitted = last = clone(model)
-    seen = x
-    if type(fitted) is Pipeline:
-        last = fitted[-1]
-        if isinstance(last, PLSRegression) and len(fitted) > 1:
-            seen = clone(fitted[:-1]).fit_transform(x, y)
-    if isinstance(last, PLSRegression) and last.n_components <= min(seen.shape):
-        last.n_components = _rank(np.asarray(seen), last.n_components)
-    fitted.fit(x, y)
-    return fitted
-
-
-def _rank(x: NDArray[Any], most: int) -> int:
-    """Count, up to `most`, the directions in which columns vary beyond rounding."""
-    shifted = x - x[0]
-    centred = shifted - shifted.mean(axis=0)
-    # A column that is constant but for rounding must not be scaled up.
-    lengths = np.linalg.norm(centred, axis=0) + 1e-8 * np.linalg.norm(x, axis=0)
-    clear = np.linalg.svd(centred / (lengths + 1e-300), compute_uv=False) > 3e-7
-    if not clear.any():
-        raise ValueError("every feature is constant.")
-    return min(int(clear.sum()), most)
+def _lowest(errors: Sequence[float] | Floats) -> SubsetScore:
+    """Pick the first candidate whose error is the lowest, to within rounding."""
+    lowest = np.fmin.reduce(errors)
+    first = int(np.argmax(errors <= lowest + ROUNDING * abs(lowest)))
+    return SubsetScore(float(errors[first]), 0.0, first)

@@ -11,14 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidyverbs.core.arrays import finite_matrix
-from tidyverbs.core.checks import Checks, Columns, FrameChecks, Inputs, quoted
+from tidyverbs.core.arrays import finite_matrix, matrix
+from tidyverbs.core.checks import Checks, Columns, FrameChecks, quoted
 from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
 from tidyverbs.core.labels import class_codes
-from tidyverbs.selection.engine.folds import Cv, Groups
-from tidyverbs.selection.engine.models import fewest_features
-from tidyverbs.selection.engine.task import Evaluation, Scoring, Task
+from tidyverbs.selection.engine.folds import Groups
+from tidyverbs.selection.engine.task import Evaluation, Task
 from tidyverbs.selection.kernels.moves import MOVES
 
 Moves: TypeAlias = str | Mapping[str, float] | None
@@ -30,62 +29,72 @@ Locate: TypeAlias = Callable[[str, Any], list[int]]
 DEFAULT_MOVES = {"add": 0.22, "drop": 0.25, "shift": 0.38, "swap": 0.15}
 """A few more drops than adds keep a subset small where size makes no difference."""
 
-MAX_CHAINS = 1_000
+MAX_CHAINS = MAX_MEMBERS = 1_000
+
+_SIZES = ("min_features", "max_features", "start")
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True)
 class SelectionSpec:
-    """The columns of a frame that a verb was given, and its method."""
+    """The columns of a frame that a verb was given, and how it scores them."""
 
     evaluation: Evaluation
     features: list[str]
-    target: str
+    targets: list[str]
     groups: list[str]
 
     @classmethod
-    def checked(
-        cls,
-        check: FrameChecks,
-        features: Columns,
-        target: Columns,
-        groups: Inputs | None,
-        model: Any,
-        cv: Cv,
-        scoring: Scoring | None,
-        seed: int,
-    ) -> Self:
+    def checked(cls, check: FrameChecks, given: Mapping[str, Any]) -> Self:
         """Check a verb's arguments, from the schema alone."""
-        name = check.column("target", target)
-        keys = check.keys("groups", groups, taken={"target": name})
-        taken: dict[str, str | list[str]] = {"target": name, "groups": keys}
-        names = check.numeric("features", features, taken=taken)
+        targets = check.columns("target", given["target"])
+        check.skips_no_numbers("target", given["target"])
+        keys = check.keys("groups", given["groups"], taken={"target": targets})
+        taken = {"target": targets, "groups": keys}
+        names = check.numeric("features", given["features"], taken=taken)
         evaluation = Evaluation.checked(
-            check, model, cv, scoring, seed, grouped=bool(keys)
+            check,
+            given["model"],
+            **{arg: given[arg] for arg in ("cv", "scoring", "components", "seed")},
+            grouped=bool(keys),
+            labelled=check.schema[targets[0]] in _TEXT,
         )
-        if not (evaluation.classifies or evaluation.is_function):
-            check.numeric("target", name)
-        return cls(evaluation, names, name, keys)
+        if evaluation.classifies and len(targets) > 1:
+            raise check.error(
+                f"`target` must be one column of classes, not {quoted(targets)}."
+            )
+        if len(targets) > 1 or not (evaluation.classifies or evaluation.is_function):
+            check.numeric("target", targets)
+        return cls(evaluation, names, targets, keys)
 
     @property
     def columns(self) -> list[str]:
         """List all the columns that the call reads."""
-        return [*self.features, self.target, *self.groups]
+        return [*self.features, *self.targets, *self.groups]
 
     def task(self, data: Data) -> Task:
-        """Turn the columns into arrays, refusing missing values."""
-        check = self.evaluation.check
-        x = finite_matrix(check, "features", data, self.features, "F")
-        y = data[self.target]
-        if self.evaluation.classifies or self.evaluation.is_function:
-            codes, _ = class_codes(check, "target", data, self.target)
-            target = (
-                _labels(check, y, codes) if self.evaluation.classifies else y.to_numpy()
-            )
+        """Turn the columns into arrays, refusing NaN unless the model takes it."""
+        evaluation, check = self.evaluation, self.evaluation.check
+        if len(self.targets) == 1 and (evaluation.classifies or evaluation.is_function):
+            y = _single_target(evaluation, data, self.targets[0])
         else:
-            target = finite_matrix(check, "target", data, [self.target])[:, 0]
+            y = finite_matrix(check, "target", data, self.targets)
+            y = y[:, 0] if len(self.targets) == 1 else y
+        x = matrix(data, self.features, "F")
+        passes = np.isfinite(x).all() or (
+            not np.isinf(x).any() and evaluation.takes_nan(x, y, self.features)
+        )
+        if not passes:
+            finite_matrix(check, "features", data, self.features)
         keys = [data[name] for name in self.groups]
-        groups = Groups.of(keys) if keys else None
-        return Task(self.evaluation, self.features, x, target, groups)
+        return Task.of(
+            evaluation, self.features, x, y, Groups.of(keys) if keys else None
+        )
+
+    def search(self, check: FrameChecks, given: Mapping[str, Any]) -> "SearchSpec":
+        """Check the options of a search among the features."""
+        locate = among(check, self.features)
+        return SearchSpec.checked(self.evaluation, len(self.features), locate, given)
 
 
 @dataclass(frozen=True)
@@ -97,8 +106,12 @@ class SearchSpec:
     high: int
     capped: bool
     """The user set `max_features`."""
+    sized: bool
+    """The user set that, `min_features` or `start`."""
     keep: list[int]
     start: list[int] | None
+    start_size: int
+    """That of a random start."""
     edges: Ints
     """Band b is the features from `edges[b]` up to `edges[b + 1]`."""
     shares: Floats
@@ -109,6 +122,13 @@ class SearchSpec:
     steps: int | None
     chains: int | None
     time_limit: float
+    short: bool = False
+    """It is one of many, in an ensemble or a vote."""
+
+    @property
+    def banded(self) -> bool:
+        """Say whether any unit is more than one feature."""
+        return bool(len(self.edges) <= self.edges[-1])
 
     @classmethod
     def checked(
@@ -127,14 +147,19 @@ class SearchSpec:
             return default if given[arg] is None else test(arg, given[arg], *limits)
 
         edges = _edges(check, given["bands"], count, locate)
-        keep = _whole_bands(edges, locate("keep", given["keep"]))
+        keep = whole_bands(edges, locate("keep", given["keep"]))
         start = option("start", None, locate)
         low = option("min_features", 1, check.integer, 1)
         high = option("max_features", count, check.integer, 1)
         for what, size in [
             ("`min_features` is", low),
             ("`keep` comes to", len(keep)),
-            ("the model's `n_components` is", fewest_features(evaluation.model)),
+            (
+                "`components` starts at"
+                if evaluation.tunes
+                else "the model's `n_components` is",
+                evaluation.fewest_features,
+            ),
         ]:
             if size > count:
                 raise check.error(f"{what} {size}, but there are {count} feature(s).")
@@ -142,7 +167,7 @@ class SearchSpec:
                 raise check.error(f"{what} {size}, but `max_features` is {high}.")
             low = max(low, size)
         if start is not None:
-            start = _whole_bands(edges, [*keep, *start])
+            start = whole_bands(edges, [*keep, *start])
             if not low <= len(start) <= high:
                 raise check.error(
                     f"`start` comes to {len(start)} features, "
@@ -154,8 +179,10 @@ class SearchSpec:
             low=low,
             high=min(high, count),
             capped=given["max_features"] is not None,
+            sized=any(given[arg] is not None for arg in _SIZES),
             keep=keep,
             start=start,
+            start_size=low + 4,
             edges=edges,
             shares=_shares(check, given["moves"]),
             guided=given["moves"] is None,
@@ -205,9 +232,12 @@ def _edges(check: Checks, bands: Any, count: int, locate: Locate) -> Ints:
     return np.flatnonzero(is_edge)
 
 
-def _whole_bands(edges: Ints, positions: list[int]) -> list[int]:
-    bands = np.unique(np.searchsorted(edges, positions, side="right") - 1)
-    return [i for band in bands for i in range(edges[band], edges[band + 1])]
+def whole_bands(edges: Ints, positions: Sequence[int] | Ints) -> list[int]:
+    """List all the features of the bands that these features are in."""
+    bands = np.searchsorted(edges, positions, side="right") - 1
+    inside = np.zeros(len(edges) - 1, np.bool_)
+    inside[bands] = True
+    return np.flatnonzero(np.repeat(inside, np.diff(edges))).tolist()
 
 
 def _shares(check: Checks, moves: Moves) -> Floats:
@@ -219,15 +249,37 @@ def _shares(check: Checks, moves: Moves) -> Floats:
         )
     for name in moves:
         check.choice("moves", name, MOVES)
-    shares = np.cumsum([check.number("moves", moves.get(m, 0), 0) for m in MOVES])
-    if not 0 < shares[-1] < math.inf:
+    shares = [check.number("moves", share, 0) for share in moves.values()]
+    if not 0 < sum(shares) < math.inf:
         raise check.error("`moves` must give some move a share above 0.")
+    return move_shares(moves)
+
+
+def move_shares(moves: Mapping[str, float]) -> Floats:
+    """Give the moves' cumulative shares, in the order of `MOVES`."""
+    shares = np.cumsum([float(moves.get(move, 0)) for move in MOVES])
     return shares / shares[-1]  # type: ignore[no-any-return]
+
+
+def checked_members(check: Checks, members: int | None) -> int | None:
+    """Want a number of searches, or None for the default."""
+    return (
+        None if members is None else check.integer("members", members, 1, MAX_MEMBERS)
+    )
+
+
+def _single_target(evaluation: Evaluation, data: Data, name: str) -> NDArray[Any]:
+    """Read a classifier's labels, or whatever a function is given."""
+    check, values = evaluation.check, data[name]
+    if evaluation.is_function and values.dtype.is_float():
+        return finite_matrix(check, "target", data, [name])[:, 0]
+    codes, _ = class_codes(check, "target", data, name)
+    return _labels(check, values, codes) if evaluation.classifies else values.to_numpy()
 
 
 def _labels(check: Checks, labels: pl.Series, codes: Codes) -> NDArray[Any]:
     """Keep labels that scikit-learn takes, since a model's settings may name them."""
-    if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if labels.dtype in _TEXT:
         return labels.unique().sort().to_numpy().astype(str)[codes]
     if labels.dtype.is_float() or labels.dtype.is_decimal():
         values = labels.cast(pl.Float64).to_numpy()

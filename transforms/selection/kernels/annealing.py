@@ -1,7 +1,7 @@
 """Simulated annealing: schedule, acceptance and records.
 
 `advance` runs until it meets a subset that it cannot score, which without a model is
-every new one. Python then scores the trial and calls `settle`.
+every new one. Python then writes the trial's score and calls `settle`.
 """
 
 import math
@@ -9,22 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.jit import (
+    fragment,
+    no_alloc_kernel,
+    non_literal,
+)
+from tidyverbs.core.kernels.references import by_reference
 from tidyverbs.selection.kernels.downdating import FoldData, Workspace
 from tidyverbs.selection.kernels.losses import (
+    COLLINEAR,
     ErrorScale,
     KernelSettings,
+    best_candidate,
     loss_of,
-    to_error,
     to_loss,
 )
 from tidyverbs.selection.kernels.moves import (
     BEST,
+    CANDIDATE,
     CURRENT,
+    ERROR,
     NONE,
+    REFITTED,
+    SURROGATE,
     TRIAL,
     Chain,
     ChainSpec,
+    copy_score,
     copy_subset,
     make_trial,
     random_move,
@@ -52,59 +63,68 @@ def advance(
     model: KernelSettings | None,
     data: FoldData,
     work: Workspace,
-    metric: ErrorScale,
+    scale: ErrorScale,
     effort: float,
 ) -> int:
     """Take steps for about `effort` operations, and say why they ended."""
-    state = chain.state[0]
+    own, shared, state = by_reference(chain), by_reference(spec), chain.state[0]
     while effort > 0:
         if state.step > spec.steps or _forced(state) >= 1:
             return FINISHED
         room = len(chain.log_features) - state.logged_features
         if state.logged + 2 > len(chain.log) or room < 2 * spec.high:
             break
-        error = _propose(chain, spec)
-        size = state.size[TRIAL]
+        known = _propose(own, shared)
+        size, score = state.size[TRIAL], chain.scores[TRIAL]
         effort -= 100 + 5 * size
-        if np.isnan(error):
+        if not known:
+            state.scorings += 1
             state.work_spent += min(spec.costs[size], spec.refit_cost) / spec.budget
-        if model is not None and np.isnan(error) and size < spec.room:
+            if model is None:
+                return ASKING
+            if size >= spec.room:
+                return ASKING
             effort -= spec.costs[size]
             # Scoring stops once the trial can be neither accepted nor a record.
             accepted = state.allowed * (1 + 2 * ROUNDING) - spec.penalty * size
-            limit = to_loss(metric, max(accepted, chain.records[size] * (1 + ROUNDING)))
-            trial = chain.subsets[TRIAL, :size]
-            blocks = non_literal(0), len(data.starts) - 2
-            summed = loss_of(model)(model, data, work, trial, blocks, limit)
-            error = to_error(metric, summed)
-            if summed <= limit:
-                _remember(chain, error)
-        if np.isnan(error):
-            return ASKING
-        _settle(chain, spec, error)
+            limit = to_loss(scale, max(accepted, chain.records[size] * (1 + ROUNDING)))
+            lowest = loss_of(model)(
+                by_reference(model),
+                by_reference(data),
+                by_reference(work),
+                chain.subsets[TRIAL, :size],
+                (non_literal(0), len(data.starts) - 2),
+                limit,
+            )
+            if lowest < np.inf:
+                found = best_candidate(scale, work.losses)
+                score[ERROR], score[SURROGATE], score[CANDIDATE] = found
+            elif lowest != COLLINEAR or not state.shuns:
+                return ASKING
+            known = limit < lowest < np.inf  # then the score is only a bound
+        _settle(own, shared, not known)
     return PAUSED
 
 
 @no_alloc_kernel
-def settle(chain: Chain, spec: ChainSpec, error: float) -> None:
+def settle(chain: Chain, spec: ChainSpec, remember: bool) -> None:
     """Finish the step for which `advance` asked. An unfit trial's error is infinite."""
-    _remember(chain, error)
-    _settle(chain, spec, error)
+    _settle(by_reference(chain), by_reference(spec), remember)
 
 
-@inlined
+@fragment
 def _forced(state: Any) -> float:
     return max(state.time_spent, state.work_spent)  # type: ignore[no-any-return]
 
 
-@inlined
+@fragment
 def _progress(state: Any, spec: ChainSpec) -> float:
     return max(state.step / max(spec.steps, 1), _forced(state))
 
 
-@inlined
-def _propose(chain: Chain, spec: ChainSpec) -> float:
-    """Make the trial, and give its error if that is known, or else NaN."""
+@fragment
+def _propose(chain: Chain, spec: ChainSpec) -> bool:
+    """Make the trial, and say if its score is known. Until it is, it is unfit."""
     state = chain.state[0]
     if spec.temp > 0:
         done = max(state.step - 1, int(_forced(state) * spec.steps), 0)
@@ -124,34 +144,48 @@ def _propose(chain: Chain, spec: ChainSpec) -> float:
     make_trial(chain, spec, leaving, entering)
 
     # Metropolis's rule, with its random number drawn before the trial is scored.
-    current = state.objective[CURRENT]
+    state.guide = spec.guide * max(1 - _progress(state, spec) / POLISH, 0.0)
+    current = _guided(chain, CURRENT)
     state.allowed = current - state.temperature * math.log(1.0 - uniform(state))
     if state.polished and state.size[TRIAL] > state.size[CURRENT]:
         state.allowed -= 2 * ROUNDING * abs(current) + 1e-300  # ties go to the smaller
     if not np.isfinite(current):
         state.allowed = np.inf
 
+    # A model makes nothing of columns that repeat others. So once a chain has a subset
+    # that the kernel scored, it passes over collinear trials instead of refitting them.
+    fitted = np.isfinite(current) and not chain.scores[CURRENT, REFITTED]
+    state.shuns = spec.shuns and fitted
+
+    score = chain.scores[TRIAL]
+    score[ERROR], score[SURROGATE], score[REFITTED] = np.inf, 0.0, 0.0
     if not spec.low <= state.size[TRIAL] <= spec.high:
         state.allowed = -np.inf
-        return np.inf
+        return True
     slot = state.key % np.uint64(len(chain.known_keys))
-    return chain.known_errors[slot] if chain.known_keys[slot] == state.key else np.nan
+    if chain.known_keys[slot] != state.key:
+        return False
+    copy_score(chain.known_scores[slot], score)
+    return True
 
 
-@inlined
-def _remember(chain: Chain, error: float) -> None:
-    key = chain.state[0].key
-    slot = key % np.uint64(len(chain.known_keys))
-    chain.known_keys[slot], chain.known_errors[slot] = key, error
-
-
-@inlined
-def _settle(chain: Chain, spec: ChainSpec, error: float) -> None:
-    """Record the trial, accept or refuse it, and adjust the temperature."""
+@fragment
+def _guided(chain: Chain, which: int) -> float:
     state = chain.state[0]
-    size = state.size[TRIAL]
-    objective = error + spec.penalty * size
-    state.error[TRIAL], state.objective[TRIAL] = error, objective
+    return state.objective[which] + state.guide * chain.scores[which, SURROGATE]  # type: ignore[no-any-return]
+
+
+@fragment
+def _settle(chain: Chain, spec: ChainSpec, remember: bool) -> None:
+    """Record the scored trial, accept or refuse it, and adjust the temperature."""
+    state, score = chain.state[0], chain.scores[TRIAL]
+    size, error = state.size[TRIAL], score[ERROR]
+    if remember:
+        slot = state.key % np.uint64(len(chain.known_keys))
+        chain.known_keys[slot] = state.key
+        copy_score(score, chain.known_scores[slot])
+    objective = error + spec.penalty * size + spec.blend * score[SURROGATE]
+    state.objective[TRIAL] = objective
     rounding = ROUNDING * abs(objective) if error < np.inf else 0.0
 
     if error < np.inf and error < chain.records[size] - rounding:
@@ -161,21 +195,21 @@ def _settle(chain: Chain, spec: ChainSpec, error: float) -> None:
     if gain > rounding or (gain >= -rounding and size < state.size[BEST]):
         copy_subset(chain, spec, TRIAL, BEST)
 
-    accepted = objective - rounding <= state.allowed
-    rise = objective - state.objective[CURRENT]
+    accepted = _guided(chain, TRIAL) - rounding <= state.allowed
+    rise = _guided(chain, TRIAL) - _guided(chain, CURRENT)
     progress = _progress(state, spec)
     if spec.temp == 0 and not state.polished and rounding < rise < np.inf:
         _calibrate(state, progress, rise, accepted)
     if accepted:
         copy_subset(chain, spec, TRIAL, CURRENT)
 
-    if progress * TRACE >= state.traced and state.error[CURRENT] < np.inf:
+    if progress * TRACE >= state.traced and chain.scores[CURRENT, ERROR] < np.inf:
         state.traced = int(progress * TRACE) + 1
         _log(chain, CURRENT)
     state.step += 1
 
 
-@inlined
+@fragment
 def _calibrate(state: Any, progress: float, rise: float, accepted: bool) -> None:
     """Steer the temperature so that a falling share of the uphill moves is accepted.
 
@@ -189,12 +223,13 @@ def _calibrate(state: Any, progress: float, rise: float, accepted: bool) -> None
     state.temperature *= math.exp(gain * (wanted - accepted))
 
 
-@inlined
+@fragment
 def _log(chain: Chain, which: int) -> None:
     state = chain.state[0]
     entry, size = chain.log[state.logged], state.size[which]
     entry[0], entry[1], entry[2] = state.step, state.temperature, size
-    entry[3], entry[4] = state.error[which], which == TRIAL
+    entry[3], entry[4] = chain.scores[which, ERROR], chain.scores[which, CANDIDATE]
+    entry[5] = which == TRIAL
     for i in range(size):
         chain.log_features[state.logged_features + i] = chain.subsets[which, i]
     state.logged, state.logged_features = state.logged + 1, state.logged_features + size

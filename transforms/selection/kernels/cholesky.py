@@ -1,14 +1,9 @@
 """The inverse Cholesky factor of a Gram matrix, for least squares and LDA."""
 
-from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.jit import fragment
 from tidyverbs.core.kernels.simd import Vector, VectorArray, above, reduce_sum, sqrt
-from tidyverbs.selection.kernels.downdating import (
-    FoldData,
-    Workspace,
-    centre,
-    form_gram,
-)
-from tidyverbs.selection.kernels.lanes import in_lanes
+from tidyverbs.selection.kernels.downdating import FoldData, Workspace
+from tidyverbs.selection.kernels.lanes import dot, in_lanes
 
 REDUNDANT = 1e-13
 """A column with less of its variance left than this is a sum of earlier ones."""
@@ -16,14 +11,17 @@ REDUNDANT = 1e-13
 SMALLEST_EIGENVALUE = 1e-8
 """Of a correlation matrix. Below it, digits run out, and scikit-learn's LDA cuts."""
 
+SMALLEST_SEARCHED = 1e-11
+"""The eigenvalue down to which a search gets the digits that it needs."""
 
-@inlined
+
+@fragment
 def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
     """Make the lower triangle `root` such that `root @ gram @ root.T` is the identity.
 
     A column of zeros gets a row of zeros, and so does a redundant one. The result is
-    the trace of the inverse, whose reciprocal is under the smallest eigenvalue; a
-    redundant column makes it huge.
+    the trace of the inverse correlation matrix, whose reciprocal is under the smallest
+    eigenvalue; a redundant column makes it huge.
     """
     trace = 0.0
     for i in range(size):
@@ -42,27 +40,24 @@ def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
         root[i, i] = 1.0
         for m in range(i + 1):
             root[i, m] *= factor
-            trace += root[i, m] * root[i, m]
+            trace += root[i, m] * root[i, m] * gram[m, m]
     return trace
 
 
-@single_use
-def factorise(data: FoldData, work: Workspace, size: int, block: int) -> Vector:
-    """Make `root` whiten the training rows, and give the margin of safety.
+@fragment
+def rank_margin(work: Workspace, size: int, tol: float) -> Vector:
+    """Give a margin that is above 1 if no singular value is under `tol` of the largest.
 
-    The factor can be trusted where the margin is above 1.
+    scikit-learn's least squares ignores such values, in the columns' own units.
     """
-    trusted = centre(data, work, size, block, True)
-    form_gram(data, work, size, block)
-    root, units = in_lanes(work.root), in_lanes(work.units)
-    trace = invert(in_lanes(work.gram), root, size)
+    largest = inverse = 0.0  # bounds on the Gram matrix's eigenvalue and its inverse's
     for i in range(size):
-        for j in range(i + 1):
-            root[i, j] *= units[j]
-    return above(trace, 0.0 if trusted else 1e308) / (SMALLEST_EIGENVALUE * trace)
+        largest += in_lanes(work.gram)[i, i]
+        inverse += dot(in_lanes(work.root)[i], in_lanes(work.root)[i], i + 1)
+    return 1.0 / (tol * tol * largest * inverse)
 
 
-@inlined
+@fragment
 def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector` with `root @ vector`."""
     root = in_lanes(work.root)
@@ -73,7 +68,7 @@ def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
         vector[i] = value
 
 
-@inlined
+@fragment
 def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector`, a model's whitened slopes, with its plain ones."""
     root = in_lanes(work.root)
@@ -84,29 +79,29 @@ def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
         vector[j] = value
 
 
-@inlined
+@fragment
 def drop_redundant(data: FoldData, work: Workspace, size: int) -> int:
     """Drop the columns that are sums of others in every row, and count those left."""
     gram, root, means = in_lanes(work.gram), in_lanes(work.root), work.products
     rows = 0.0
     for c in range(data.classes):
-        rows += data.squares[data.features + 1 + c]
+        rows += data.squares[data.features + data.targets + c]
     for i in range(size):
         a = work.columns[i]
         if data.classes > 1 and data.squares[a] == 0 and not data.exact[a]:
             return size  # scikit-learn's LDA scales up this constant's rounding
         means[i, i] = 0.0  # the diagonal of `products` is spare
         for c in range(data.classes):
-            means[i, i] += data.margins[a, 1 + c] / rows
+            means[i, i] += data.margins[a, data.targets + c] / rows
         for j in range(i + 1):
             product = work.products[i, j] if j < i else data.squares[a]
             gram[i, j] = product - rows * means[i, i] * means[j, j]
     invert(gram, root, size)
     left = 0
-    for i in range(size + 2):
+    for i in range(size + data.targets + 1):
         if i >= size or reduce_sum(root[i, i]) > 0:
             work.columns[left] = work.columns[i]
             # Were one now constant in a fold, it would matter which had been dropped.
             work.exact[left] = False
             left += 1
-    return left - 2
+    return left - data.targets - 1

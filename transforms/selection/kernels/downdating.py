@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.jit import fragment
 from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
 from tidyverbs.selection.kernels.lanes import in_lanes
 
@@ -26,28 +26,38 @@ COLLAPSED = 1e-6
 class FoldData(NamedTuple):
     """The data, laid out by fold. An axis in lanes holds the folds of one block.
 
-    The columns are the features, the target, and a 0/1 column for each class. A
-    regression has one class. The last block holds nothing out: it fits all rows.
+    The columns are the features, the targets, and a 0/1 column for each class. A
+    regression has one class, and LDA no target. PLS-DA is a regression whose targets
+    are 0/1 columns. The last block holds nothing out: it fits all rows.
     """
 
+    n_rows: int
     features: int
+    targets: int
     classes: int
+    classifies: bool
     single: bool
-    """Each fold holds out one row."""
+    """Each fold holds out one row, which is scored from the fit to all rows."""
     predicts: bool
     """Predictions are wanted, and not only their loss."""
+    strict: bool
+    """Seven digits must be right. A search takes four, or two for PLS at its rank."""
+    shifts: Floats
+    """Feature or target: what was subtracted, to bring it to about 0."""
     rows: Floats
-    """Column, row. Features are shifted to about 0, and zeros pad the rows."""
+    """Column, row. Zeros pad the rows."""
     held: Floats
     """Column, depth, lanes: the held-out rows, padded with zeros."""
     present: Floats
     """Depth, lanes: 1 for a held-out row and 0 for padding."""
+    sources: Ints
+    """Depth, lanes: each held-out row's number."""
     starts: Ints
     """Where each block starts along the depth."""
     squares: Floats
     """Column: the sum of squares over all rows."""
     margins: Floats
-    """Column, then target and classes: cross-products over all rows."""
+    """Column, then targets and classes: cross-products over all rows."""
     products: Floats
     """Column, column: cross-products over all rows. Empty if formed on demand."""
     held_products: Floats
@@ -57,12 +67,17 @@ class FoldData(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One thread's scratch space. The floats from `counts` on are in lanes."""
+    """One thread's scratch space. The floats from `counts` on are in lanes.
+
+    An output is a target, or a class's score. A candidate is a count of components.
+    """
 
     columns: Subset
-    """The subset, then the target, then the first class."""
+    """The subset, then the targets, then the first class."""
     exact: Flags
     products: Floats
+    losses: Floats
+    """Candidate, then the summed loss and a classifier's summed surrogate."""
     counts: Floats
     """Class: its training rows."""
     means: Floats
@@ -75,30 +90,34 @@ class Workspace(NamedTuple):
     """Column, column: scaled cross-products about the class means."""
     root: Floats
     """Column, column: see `cholesky.invert`."""
-    small_root: Floats
-    """Class, class."""
+    small: Floats
+    """Output, output."""
     slopes: Floats
-    """Column: a linear model's coefficient."""
+    """Output, column: a linear model's coefficients."""
+    intercepts: Floats
+    scores: Floats
+    """Four values for each output."""
     vectors: Floats
     """As many more values for each column as the model needs."""
-    scores: Floats
-    """Three values for each class."""
+    scalars: Floats
+    training: Floats
+    """Row: 1 if it is trained on. Only for a model that reads single rows."""
     predicted: Floats
-    """Depth: the predictions for the held-out rows."""
+    """Candidate, output, depth: for the held-out rows, if the data `predicts`."""
 
 
-@inlined
+@fragment
 def choose(data: FoldData, work: Workspace, subset: Subset) -> int:
     """Make `subset` the one that is worked on, and give its size."""
     for i in range(len(subset)):
         work.columns[i] = subset[i]
         work.exact[i] = data.exact[subset[i]]
-    work.columns[len(subset)] = data.features
-    work.columns[len(subset) + 1] = data.features + 1
+    for t in range(data.targets + 1):
+        work.columns[len(subset) + t] = data.features + t
     return len(subset)
 
 
-@single_use
+@fragment
 def gather_products(data: FoldData, work: Workspace, size: int) -> None:
     """Fetch or form the subset's cross-products over all rows."""
     rows = in_lanes(data.rows)
@@ -114,7 +133,7 @@ def gather_products(data: FoldData, work: Workspace, size: int) -> None:
                 work.products[i, j] = reduce_sum(product)
 
 
-@inlined
+@fragment
 def held_product(data: FoldData, a: Position, b: Position, block: int) -> Vector:
     """Fetch or form two columns' cross-product over the held-out rows."""
     if len(data.held_products):
@@ -125,24 +144,24 @@ def held_product(data: FoldData, a: Position, b: Position, block: int) -> Vector
     return product
 
 
-@inlined
+@fragment
 def centre(data: FoldData, work: Workspace, size: int, block: int, scale: bool) -> bool:
     """Find counts, means, variances and units, and say whether they can be trusted."""
     counts, means = in_lanes(work.counts), in_lanes(work.means)
     variances, units = in_lanes(work.variances), in_lanes(work.units)
-    for i in range(size):
+    for i in range(size + data.targets):
         a = work.columns[i]
         variances[i] = data.squares[a] - held_product(data, a, a, block)
     for c in range(data.classes):
-        member = np.uint32(data.features + 1 + c)
+        member = np.uint32(data.features + data.targets + c)
         counts[c] = data.squares[member] - held_product(data, member, member, block)
         share = 1.0 / max(counts[c], 1.0)
-        for i in range(size + 1):
+        for i in range(size + data.targets):
             a = work.columns[i]
-            left = data.margins[a, 1 + c] - held_product(data, a, member, block)
-            means[c, i] = left * share
-            if i < size:
-                variances[i] -= left * left * share
+            held = held_product(data, a, member, block)
+            summed = data.margins[a, data.targets + c] - held
+            means[c, i] = summed * share
+            variances[i] -= summed * summed * share
     doubts = 0.0
     for i in range(size):
         varies = above(variances[i], COLLAPSED * data.squares[work.columns[i]])
@@ -150,10 +169,10 @@ def centre(data: FoldData, work: Workspace, size: int, block: int, scale: bool) 
             doubts += 1.0 - varies
         variances[i] *= varies
         units[i] = varies / sqrt(variances[i] + (1.0 - varies)) if scale else varies
-    return reduce_sum(doubts) == 0
+    return reduce_sum(doubts) == 0  # type: ignore[no-any-return]
 
 
-@single_use
+@fragment
 def form_gram(data: FoldData, work: Workspace, size: int, block: int) -> None:
     """Fill `gram`, after `gather_products` and `centre`."""
     counts, means = in_lanes(work.counts), in_lanes(work.means)
@@ -168,46 +187,14 @@ def form_gram(data: FoldData, work: Workspace, size: int, block: int) -> None:
         gram[i, i] = in_lanes(work.variances)[i] * units[i] * units[i]
 
 
-@inlined
-def target_product(
-    data: FoldData, work: Workspace, size: int, i: int, block: int
-) -> Vector:
-    """Give the centred cross-product of the subset's column i and the target."""
-    a, means = work.columns[i], in_lanes(work.means)
-    product = data.margins[a, 0] - held_product(data, a, work.columns[size], block)
-    product -= in_lanes(work.counts)[0] * means[0, i] * means[0, size]
-    return product
-
-
-@inlined
-def squared_error(data: FoldData, work: Workspace, size: int, block: int) -> float:
-    """Sum the held-out rows' squared errors under `slopes`."""
-    slopes, means = in_lanes(work.slopes), in_lanes(work.means)
-    intercept = means[0, size]
-    for i in range(size):
-        intercept -= slopes[i] * means[0, i]
-
-    first, last = data.starts[block], data.starts[block + 1]
-    if len(data.held_products) and last - first > size and not data.predicts:
-        # A quadratic form needs no rows, but a near-perfect fit drowns in its rounding.
-        products = in_lanes(data.held_products)
-        slopes[size], slopes[size + 1] = -1.0, intercept
-        squares = crosses = 0.0
-        for i in range(size + 2):
-            a, cross = work.columns[i], 0.0
-            for j in range(i):
-                cross += slopes[j] * products[a, work.columns[j], block]
-            crosses += 2.0 * slopes[i] * cross
-            squares += slopes[i] * slopes[i] * products[a, a, block]
-        if reduce_sum(squares + crosses) > COLLAPSED * reduce_sum(squares):
-            return reduce_sum(squares + crosses)
-
-    held, loss = in_lanes(data.held), 0.0
-    for depth in range(first, last):
-        predicted = intercept
+@fragment
+def target_products(data: FoldData, work: Workspace, size: int, block: int) -> None:
+    """Put each target's centred, scaled cross-products with the subset in `vectors`."""
+    means, count = in_lanes(work.means), in_lanes(work.counts)[0]
+    for t in range(data.targets):
         for i in range(size):
-            predicted += slopes[i] * held[work.columns[i], depth]
-        in_lanes(work.predicted)[depth] = predicted
-        error = predicted - held[work.columns[size], depth]
-        loss += error * error * in_lanes(data.present)[depth]
-    return reduce_sum(loss)
+            a = work.columns[i]
+            held = held_product(data, a, work.columns[size + t], block)
+            product = data.margins[a, t] - held
+            product -= count * means[0, i] * means[0, size + t]
+            in_lanes(work.vectors)[t, i] = product * in_lanes(work.units)[i]

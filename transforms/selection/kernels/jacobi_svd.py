@@ -1,30 +1,20 @@
 """One-sided Jacobi SVD, to drop the directions in which class means hardly differ.
 
-scikit-learn's LDA ignores those.
-`offsets` has a row for each class: its whitened mean, less the grand mean, times the
-root of its prior. A direction is faint if its squared singular value there is under
-`SMALLEST_EIGENVALUE` of the largest.
+scikit-learn's LDA ignores those. `offsets` has a row for each class: its whitened mean,
+less the grand mean, times the root of its prior. A direction is faint if its squared
+singular value there is under `SMALLEST_EIGENVALUE` of the largest.
 """
 
-from tidyverbs.core.kernels.jit import inlined, single_use
-from tidyverbs.core.kernels.simd import Vector, VectorArray, above, sqrt
+from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.simd import VectorArray, above, sqrt
 from tidyverbs.selection.kernels.cholesky import SMALLEST_EIGENVALUE, invert
 from tidyverbs.selection.kernels.downdating import Workspace
-from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+from tidyverbs.selection.kernels.lanes import all_above, dot, in_lanes
 
 _SWEEPS = 20
 
 
-@inlined
-def dot(a: VectorArray, b: VectorArray, size: int) -> Vector:
-    """Sum the products of the first `size` values."""
-    product = 0.0
-    for i in range(size):
-        product += a[i] * b[i]
-    return product
-
-
-@single_use
+@fragment
 def none_is_faint(
     work: Workspace, offsets: VectorArray, classes: int, size: int
 ) -> bool:
@@ -37,11 +27,14 @@ def none_is_faint(
     for c in range(classes - 1):  # the last row follows from the others
         for other in range(c + 1):
             gram[c, other] = dot(offsets[c], offsets[other], size)
-    trace = invert(gram, in_lanes(work.small_root), classes - 1)
-    return all_above(1.0 / (total * trace), SMALLEST_EIGENVALUE)
+    root, trace = in_lanes(work.small), 0.0
+    regular = all_above(1e300, invert(gram, root, classes - 1))
+    for c in range(classes - 1):
+        trace += dot(root[c], root[c], c + 1)
+    return regular and all_above(1.0 / (total * trace), SMALLEST_EIGENVALUE)
 
 
-@inlined
+@fragment
 def drop_faint(
     offsets: VectorArray, centres: VectorArray, classes: int, size: int
 ) -> None:

@@ -1,104 +1,167 @@
-"""Linear discriminant analysis, as scikit-learn's default solver does it."""
+"""Linear discriminant analysis, with no shrinkage or a fixed one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import fragment
 from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
-from tidyverbs.selection.kernels.cholesky import (
-    factorise,
-    unwhiten,
-    whiten,
-)
-from tidyverbs.selection.kernels.downdating import DOUBT, FoldData, Workspace
+from tidyverbs.selection.kernels.cholesky import rank_margin, unwhiten, whiten
+from tidyverbs.selection.kernels.downdating import FoldData, Workspace, form_gram
+from tidyverbs.selection.kernels.held_out import decide, score_classes
 from tidyverbs.selection.kernels.jacobi_svd import drop_faint, none_is_faint
 from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+
+ROWS, SLACK = range(2)
+"""In `scalars`: the training rows, and how far a faint direction can move a score."""
 
 
 class Lda(NamedTuple):
     """`LinearDiscriminantAnalysis`'s settings."""
 
+    penalised: bool
+    floor: float
+    """The smallest eigenvalue of the correlation matrix that the kernel takes on."""
+    scale: bool
+    """A `StandardScaler` comes first."""
+    tol: float
+    """As in least squares, which the solver "lsqr" is."""
     priors: Floats
     """Block, class, lanes."""
     log_priors: Floats
     tied: float
     """A lead of no more than this is in doubt."""
+    shrinkage: float
+    truncates: bool
+    """It drops faint directions, as the default solver does."""
 
 
-@inlined
-def fit(
-    model: Lda, data: FoldData, work: Workspace, size: int, block: int, bulk: float
+@fragment
+def count_rows(data: FoldData, work: Workspace) -> Vector:
+    """Count the training rows."""
+    rows = 0.0
+    for c in range(data.classes):
+        rows += in_lanes(work.counts)[c]
+    in_lanes(work.scalars)[ROWS] = rows
+    return rows
+
+
+@fragment
+def unit_variance(model: Any, data: FoldData, work: Workspace, i: int) -> Vector:
+    """Give the variance that the estimator sees as 1, in the subset's column i."""
+    counts, means = in_lanes(work.counts), in_lanes(work.means)
+    rows, mean, squares = in_lanes(work.scalars)[ROWS], 0.0, in_lanes(work.variances)[i]
+    for c in range(data.classes):
+        mean += counts[c] * means[c, i] / rows
+    for c in range(data.classes):
+        squares += counts[c] * (means[c, i] - mean) * (means[c, i] - mean)
+    scaled = above(squares, 1e-20 * data.squares[work.columns[i]]) * (1.0 * model.scale)
+    return scaled * squares / rows + (1.0 - scaled)
+
+
+@fragment
+def gram(model: Lda, data: FoldData, work: Workspace, size: int, block: int) -> None:
+    """Form the pooled scatter matrix, and shrink it towards its mean variance."""
+    form_gram(data, work, size, block)
+    count_rows(data, work)
+    scatter, unit, mean = in_lanes(work.gram), in_lanes(work.vectors)[0], 0.0
+    for i in range(size * model.penalised):
+        unit[i] = unit_variance(model, data, work, i)
+        mean += scatter[i, i] / (unit[i] * size)
+    for i in range(size * model.penalised):
+        for j in range(i + 1):
+            scatter[i, j] *= 1.0 - model.shrinkage
+        scatter[i, i] += model.shrinkage * mean * unit[i]
+
+
+@fragment
+def whiten_means(
+    model: Any, data: FoldData, work: Workspace, size: int, block: int, trace: Vector
 ) -> Vector:
-    """Put the whitened class means in `vectors`, and give the margin of safety."""
-    margin = factorise(data, work, size, block)
-    centres, means = in_lanes(work.vectors), in_lanes(work.means)
-    priors, offsets = in_lanes(model.priors)[block], in_lanes(work.vectors)
+    """Put the whitened class means in `vectors`. Give the margin of `rank_margin`."""
+    centres = in_lanes(work.vectors)
     for c in range(data.classes):
         for i in range(size):
-            centres[c, i] = means[c, i]
+            centres[c, i] = in_lanes(work.means)[c, i]
         whiten(work, size, centres[c])
+    return rank_margin(work, size, model.tol)
 
-    # The offsets that `jacobi_svd` takes. Two classes or one feature have just one.
+
+@fragment
+def fit(
+    model: Lda, data: FoldData, work: Workspace, size: int, block: int, trace: Vector
+) -> Vector:
+    """Whiten the class means, and find the offsets that `jacobi_svd` takes."""
+    margin = whiten_means(model, data, work, size, block, trace)
+    centres, priors = in_lanes(work.vectors), in_lanes(model.priors)[block]
     between = 0.0
-    for i in range(size * (data.classes > 2 and size > 1)):
+    for i in range(size * _may_truncate(model, data, size)):
         middle = 0.0
         for c in range(data.classes):
             middle += priors[c] * centres[c, i]
         for c in range(data.classes):
             offset = (centres[c, i] - middle) * sqrt(priors[c])
-            offsets[2 * data.classes + c, i] = offset
+            centres[data.classes + 2 + c, i] = offset
             between += offset * offset
-    rows = 0.0
-    for c in range(data.classes):
-        rows += in_lanes(work.counts)[c]
-    # The training rows, and how far dropping a faint direction could move a score.
-    scalars = in_lanes(work.slopes)
-    scalars[0], scalars[1] = rows, 1e-3 * sqrt(between * rows * data.classes)
+    scalars = in_lanes(work.scalars)
+    scalars[SLACK] = 1e-3 * sqrt(between * scalars[ROWS] * data.classes)
     return margin
 
 
-@inlined
+@fragment
+def _may_truncate(model: Lda, data: FoldData, size: int) -> bool:
+    """Two classes or one feature have just one direction, which is never faint."""
+    return model.truncates and data.classes > 2 and size > 1
+
+
+@fragment
 def held_out(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int
-) -> float:
-    """Count the mistakes of the block that was fitted."""
-    centres, held = in_lanes(work.vectors), in_lanes(data.held)
-    slopes = centres[data.classes :]
-    scores, intercepts = in_lanes(work.scores)[0], in_lanes(work.scores)[1]
-    rows, offsets = in_lanes(work.slopes)[0], centres[2 * data.classes :]
-    several = data.classes > 2 and size > 1
-    if several and not none_is_faint(work, offsets, data.classes, size):
+) -> bool:
+    """Drop any faint direction, and add the mistakes of the block that was fitted."""
+    centres = in_lanes(work.vectors)
+    offsets = centres[data.classes + 2 :]
+    may = _may_truncate(model, data, size)
+    if may and not none_is_faint(work, offsets, data.classes, size):
         drop_faint(offsets, centres, data.classes, size)
+    return add_mistakes(model, data, work, size, block)
 
-    # Scores are taken relative to the first class's.
-    scores[0] = in_lanes(model.log_priors)[block, 0]
-    for c in range(1, data.classes):
+
+@fragment
+def add_mistakes(
+    model: Any, data: FoldData, work: Workspace, size: int, block: int
+) -> bool:
+    """Add the mistakes of the block that was fitted, and say if none was a tie."""
+    centres, slopes = in_lanes(work.vectors), in_lanes(work.slopes)
+    intercepts, rows = in_lanes(work.intercepts), in_lanes(work.scalars)[ROWS]
+    for c in range(data.classes):  # scores are taken relative to the first class's
         intercepts[c] = in_lanes(model.log_priors)[block, c]
         for i in range(size):
             slopes[c, i] = rows * (centres[c, i] - centres[0, i])
             intercepts[c] -= 0.5 * slopes[c, i] * (centres[c, i] + centres[0, i])
-        unwhiten(work, size, slopes[c])
+        unwhiten(work, size * (c > 0), slopes[c])
 
-    mistakes, closest = 0.0, 1e300
+    mistakes, surrogates, closest = 0.0, 0.0, 1e300
     for depth in range(data.starts[block], data.starts[block + 1]):
-        for c in range(1, data.classes):
-            score = intercepts[c]
-            for i in range(size):
-                score += slopes[c, i] * held[work.columns[i], depth]
-            scores[c] = score
-        wrong, lead = _decide(data, work, depth)
-        mistakes, closest = mistakes + wrong, min(closest, lead)
-    return reduce_sum(mistakes) if all_above(closest, model.tied) else DOUBT
+        score_classes(data, work, size, depth, 1)
+        wrong, surrogate, lead = decide(data, work, depth, 0, 1.0)
+        mistakes, surrogates = mistakes + wrong, surrogates + surrogate
+        closest = min(closest, lead)
+    work.losses[0, 0] += reduce_sum(mistakes)
+    work.losses[0, 1] += reduce_sum(surrogates)
+    return all_above(closest, model.tied)
 
 
-@inlined
+@fragment
 def leave_one_out(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int, margin: Vector
-) -> float:
-    """Count a block's mistakes from the fit to all rows, by Sherman and Morrison."""
+) -> bool:
+    """Add a block's mistakes from the fit to all rows, by Sherman and Morrison.
+
+    Say whether that was safe. If not, nothing is added.
+    """
     centres, held = in_lanes(work.vectors), in_lanes(data.held)
     row, own = centres[data.classes], centres[data.classes + 1]
-    members, present = held[data.features + 1 :], in_lanes(data.present)[block]
+    members, present = held[data.features :], in_lanes(data.present)[block]
     for i in range(size):
         row[i] = held[work.columns[i], block]
     whiten(work, size, row)
@@ -115,9 +178,9 @@ def leave_one_out(
     stretch = count / (count - 1.0)  # without the row, its class's mean moves away
     rest = 1.0 - stretch * leverage
     if not all_above(rest * min(1e4, margin), 1.0):
-        return DOUBT
+        return False
 
-    scalars, gain = in_lanes(work.slopes), stretch / rest
+    scalars, gain = in_lanes(work.scalars), stretch / rest
     for c in range(data.classes):
         distance = along = 0.0
         for i in range(size):
@@ -127,21 +190,10 @@ def leave_one_out(
         distance += gain * along * along
         distance *= 1.0 + members[c, block] * (stretch * stretch - 1.0)
         prior = in_lanes(model.log_priors)[block, c]
-        in_lanes(work.scores)[0, c] = prior - 0.5 * (scalars[0] - 1.0) * distance
-    wrong, lead = _decide(data, work, block)
-    return reduce_sum(wrong) if all_above(lead, scalars[1] + model.tied) else DOUBT
-
-
-@inlined
-def _decide(data: FoldData, work: Workspace, depth: int) -> tuple[Vector, Vector]:
-    """Predict the class with the best score. Give 1 for a mistake, and its lead."""
-    scores, present = in_lanes(work.scores)[0], in_lanes(data.present)[depth]
-    best, second, choice = scores[0], -1e300, 0.0
-    for c in range(1, data.classes):
-        choice = max(choice, above(scores[c], best) * c)
-        second = max(second, min(best, scores[c]))
-        best = max(best, scores[c])
-    in_lanes(work.predicted)[depth] = choice
-    truth = in_lanes(data.held)[data.features, depth]
-    wrong = above(choice, truth) + above(truth, choice)
-    return wrong * present, best - second + (1.0 - present) * 1e300
+        in_lanes(work.scores)[0, c] = prior - 0.5 * (scalars[ROWS] - 1.0) * distance
+    wrong, surrogate, lead = decide(data, work, block, 0, 1.0)
+    if not all_above(lead, scalars[SLACK] + model.tied):
+        return False
+    work.losses[0, 0] += reduce_sum(wrong)
+    work.losses[0, 1] += reduce_sum(surrogate)
+    return True

@@ -1,58 +1,80 @@
-"""Least squares by the normal equations, and leave-one-out errors by PRESS."""
+"""Least squares and ridge by the normal equations, and leave-one-out by PRESS."""
 
 from typing import NamedTuple
 
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import fragment
 from tidyverbs.core.kernels.simd import Vector, reduce_sum
-from tidyverbs.selection.kernels.cholesky import factorise, unwhiten, whiten
+from tidyverbs.selection.kernels.cholesky import rank_margin, unwhiten, whiten
 from tidyverbs.selection.kernels.downdating import (
-    DOUBT,
     FoldData,
     Workspace,
-    squared_error,
-    target_product,
+    form_gram,
+    target_products,
 )
+from tidyverbs.selection.kernels.held_out import add_squared_errors, find_intercepts
 from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 
 
 class LeastSquares(NamedTuple):
-    """`LinearRegression`'s settings."""
+    """The settings of `LinearRegression` or `Ridge`."""
 
+    penalised: bool
+    floor: float
+    """The smallest eigenvalue of the correlation matrix that the kernel takes on."""
+    scale: bool
+    """A `StandardScaler` comes first."""
+    alpha: float
     tol: float
-    """It ignores singular values under this share of the largest, in any units."""
+    """Singular values under this share of the largest are ignored, in any units."""
 
 
-@inlined
+@fragment
+def gram(
+    model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
+) -> None:
+    """Form the Gram matrix, and add the ridge to its diagonal."""
+    form_gram(data, work, size, block)
+    share = model.alpha / in_lanes(work.counts)[0]
+    for i in range(size * model.penalised):
+        if model.scale:
+            in_lanes(work.gram)[i, i] += share * in_lanes(work.variances)[i]
+        else:
+            in_lanes(work.gram)[i, i] += model.alpha
+
+
+@fragment
 def fit(
     model: LeastSquares,
     data: FoldData,
     work: Workspace,
     size: int,
     block: int,
-    bulk: float,
+    trace: Vector,
 ) -> Vector:
-    """Find `slopes`, and give the margin of safety."""
-    margin = factorise(data, work, size, block)
-    slopes, root = in_lanes(work.slopes), in_lanes(work.root)
-    trace = 0.0
-    for i in range(size):
-        slopes[i] = target_product(data, work, size, i, block)
-        for j in range(i + 1):
-            trace += root[i, j] * root[i, j]
-    whiten(work, size, slopes)
-    unwhiten(work, size, slopes)
-    return min(1.0 / (model.tol * model.tol * bulk * trace), margin)
+    """Find the coefficients. Give a margin that is above 1 if `tol` ignores nothing."""
+    slopes = in_lanes(work.slopes)
+    target_products(data, work, size, block)
+    for t in range(data.targets):
+        for i in range(size):
+            slopes[t, i] = in_lanes(work.vectors)[t, i]
+        whiten(work, size, slopes[t])
+        unwhiten(work, size, slopes[t])
+    find_intercepts(data, work, size)
+    if model.scale:
+        return 1.0 / (model.tol * model.tol * size * trace)
+    return rank_margin(work, size, model.tol)
 
 
-@inlined
+@fragment
 def held_out(
     model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
-) -> float:
-    """Sum the squared errors of the block that was fitted."""
-    return squared_error(data, work, size, block)
+) -> bool:
+    """Add the squared errors of the block that was fitted."""
+    add_squared_errors(data, work, size, block, 0)
+    return True
 
 
-@inlined
+@fragment
 def leave_one_out(
     model: LeastSquares,
     data: FoldData,
@@ -60,21 +82,25 @@ def leave_one_out(
     size: int,
     block: int,
     margin: Vector,
-) -> float:
-    """Sum a block's squared errors from the fit to all rows, by their leverages."""
+) -> bool:
+    """Add a block's squared errors from the fit to all rows, if their leverage lets."""
     held, means = in_lanes(data.held), in_lanes(work.means)
-    row, truth = in_lanes(work.vectors)[0], held[work.columns[size], block]
-    present = in_lanes(data.present)[block]
-    error = means[0, size] - truth
+    row, present = in_lanes(work.vectors)[0], in_lanes(data.present)[block]
     for i in range(size):
         row[i] = (held[work.columns[i], block] - means[0, i]) * present
-        error += in_lanes(work.slopes)[i] * row[i]
     whiten(work, size, row)
     rest = 1.0 - 1.0 / in_lanes(work.counts)[0]
     for i in range(size):
         rest -= row[i] * row[i]
     if not all_above(rest * min(1e4, margin), 1.0):
-        return DOUBT
-    error = error / rest
-    in_lanes(work.predicted)[block] = truth + error
-    return reduce_sum(error * error * present)
+        return False
+    for t in range(data.targets):
+        truth = held[work.columns[size + t], block]
+        error = in_lanes(work.intercepts)[t] - truth
+        for i in range(size):
+            error += in_lanes(work.slopes)[t, i] * held[work.columns[i], block]
+        error = error / rest
+        if data.predicts:
+            in_lanes(work.predicted)[0, t, block] = truth + error
+        work.losses[0, 0] += reduce_sum(error * error * present)
+    return True

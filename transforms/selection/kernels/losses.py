@@ -1,35 +1,49 @@
 """Cross-validated loss by model. A search compiles only the model that it is given."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.intrinsics import static_dispatch
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
-from tidyverbs.selection.kernels import lda, least_squares, pls
-from tidyverbs.selection.kernels.cholesky import drop_redundant
+from tidyverbs.core.kernels.jit import fragment, no_alloc_kernel
+from tidyverbs.core.kernels.references import by_reference
+from tidyverbs.core.kernels.simd import Vector
+from tidyverbs.selection.kernels import lda, least_squares, ledoit_wolf, pls
+from tidyverbs.selection.kernels.cholesky import (
+    SMALLEST_EIGENVALUE,
+    drop_redundant,
+    invert,
+)
 from tidyverbs.selection.kernels.downdating import (
     DOUBT,
     FoldData,
     Subset,
     Workspace,
+    centre,
     choose,
     gather_products,
 )
-from tidyverbs.selection.kernels.lanes import all_above
+from tidyverbs.selection.kernels.lanes import all_above, in_lanes
 from tidyverbs.selection.kernels.lda import Lda
 from tidyverbs.selection.kernels.least_squares import LeastSquares
-from tidyverbs.selection.kernels.pls import Pls
+from tidyverbs.selection.kernels.ledoit_wolf import LedoitWolfLda
+from tidyverbs.selection.kernels.pls import Pls, Pls2
+from tidyverbs.selection.kernels.ties import ROUNDING
 
-KernelSettings: TypeAlias = Pls | Lda | LeastSquares
+Factorised: TypeAlias = LeastSquares | Lda | LedoitWolfLda
+KernelSettings: TypeAlias = Pls | Pls2 | Factorised
+
+COLLINEAR = np.inf
+"""The answer for a subset in which some columns all but repeat the others."""
 
 
 class ErrorScale(NamedTuple):
     """How a summed loss becomes an error."""
 
-    rows: int
+    cells: int
+    """Held-out rows, times the targets."""
     root: bool
     """The loss is squared errors, and not mistakes."""
     perfect: float
@@ -37,28 +51,121 @@ class ErrorScale(NamedTuple):
 
 
 @no_alloc_kernel
-def to_error(metric: ErrorScale, summed: float) -> float:
-    """Give the RMSE, or the share misclassified."""
-    error = math.sqrt(summed / metric.rows) if metric.root else summed / metric.rows
-    return 0.0 if error < metric.perfect else error
+def best_candidate(scale: ErrorScale, losses: Floats) -> tuple[float, float, int]:
+    """Give the lowest error, its mean surrogate and its candidate.
+
+    The error is the RMSE, or the share misclassified. The surrogate settles a tie, and
+    after that the first candidate wins.
+    """
+    best, lowest, result = 0, np.inf, np.inf
+    for candidate in range(len(losses)):
+        error = losses[candidate, 0] / scale.cells
+        error = math.sqrt(error) if scale.root else error
+        error = 0.0 if error < scale.perfect else error
+        key = error + 0.5 * losses[candidate, 1] / (scale.cells * scale.cells)
+        if key * (1 + ROUNDING) < lowest:
+            best, lowest, result = candidate, key, error
+    return result, losses[best, 1] / scale.cells, best
 
 
-@inlined
-def to_loss(metric: ErrorScale, error: float) -> float:
+@fragment
+def to_loss(scale: ErrorScale, error: float) -> float:
     """Give the largest loss whose error is no more than `error`."""
-    error = max(error, metric.perfect)
-    return (error * error if metric.root else error) * metric.rows
+    error = max(error, scale.perfect)
+    return (error * error if scale.root else error) * scale.cells
 
 
-_fit = static_dispatch({Lda: lda.fit, LeastSquares: least_squares.fit})
-_held_out = static_dispatch({Lda: lda.held_out, LeastSquares: least_squares.held_out})
-_leave_one_out = static_dispatch(
-    {Lda: lda.leave_one_out, LeastSquares: least_squares.leave_one_out}
+@fragment
+def _never(
+    model: Any, data: FoldData, work: Workspace, size: int, block: int, margin: Vector
+) -> bool:
+    return False
+
+
+_STEPS: dict[type, tuple[Any, ...]] = {
+    LeastSquares: (
+        least_squares.gram,
+        least_squares.fit,
+        least_squares.held_out,
+        least_squares.leave_one_out,
+    ),
+    Lda: (lda.gram, lda.fit, lda.held_out, lda.leave_one_out),
+    LedoitWolfLda: (ledoit_wolf.gram, lda.whiten_means, lda.add_mistakes, _never),
+}
+_gram, _fit, _held_out, _leave_one_out = (
+    static_dispatch({kind: steps[i] for kind, steps in _STEPS.items()})
+    for i in range(4)
+)
+
+
+@fragment
+def _factorised_loss(
+    model: Factorised,
+    data: FoldData,
+    work: Workspace,
+    subset: Subset,
+    blocks: tuple[int, int],
+    limit: float,
+) -> float:
+    """Sum the losses of a model that factorises its Gram matrix."""
+    size = choose(data, work, subset)
+    while True:
+        gather_products(data, work, size)
+        result = _sum_blocks(model, data, work, size, blocks, limit)
+        if result < np.inf or model.penalised:
+            return result
+        # With no penalty, columns that are exact sums of others change nothing.
+        left = drop_redundant(data, work, size)
+        if left == size or left == 0:
+            return result
+        size = left
+
+
+@fragment
+def _sum_blocks(
+    model: Factorised,
+    data: FoldData,
+    work: Workspace,
+    size: int,
+    blocks: tuple[int, int],
+    limit: float,
+) -> float:
+    """Single rows are scored from one fit to all rows, wherever that is safe."""
+    everything = len(data.starts) - 2
+    work.losses[0, 0] = work.losses[0, 1] = 0.0
+    margin, fitted = 0.0, -1
+    for block in range(blocks[0], blocks[1]):
+        wanted = everything if data.single else block
+        while True:
+            if fitted != wanted:
+                if not centre(data, work, size, wanted, False):
+                    return DOUBT
+                _gram(model)(model, data, work, size, wanted)
+                trace = invert(in_lanes(work.gram), in_lanes(work.root), size)
+                margin = _fit(model)(model, data, work, size, wanted, trace)
+                margin, fitted = min(1.0 / (model.floor * trace), margin), wanted
+                if not all_above(margin, 1.0):
+                    apart = all_above(1.0 / SMALLEST_EIGENVALUE, trace)
+                    return DOUBT if apart else COLLINEAR
+            if wanted == block:
+                if not _held_out(model)(model, data, work, size, block):
+                    return DOUBT
+                break
+            if _leave_one_out(model)(model, data, work, size, block, margin):
+                break
+            wanted = block
+        if not work.losses[0, 0] <= limit:
+            break
+    return work.losses[0, 0]  # type: ignore[no-any-return]
+
+
+loss_of = static_dispatch(
+    {Pls: pls.loss, Pls2: pls.loss, **dict.fromkeys(_STEPS, _factorised_loss)}
 )
 
 
 @no_alloc_kernel
-def _whitened_loss(
+def loss(
     model: KernelSettings,
     data: FoldData,
     work: Workspace,
@@ -66,64 +173,9 @@ def _whitened_loss(
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
-    """Sum the losses of a model that redundant columns do not change."""
-    size = choose(data, work, subset)
-    bulk = 0.0  # is above the largest eigenvalue in any fold
-    for i in range(size):
-        bulk += data.squares[work.columns[i]]
-    while True:
-        gather_products(data, work, size)
-        result = _sum_blocks(model, data, work, size, blocks, limit, bulk)
-        if not np.isnan(result):
-            return result
-        left = drop_redundant(data, work, size)
-        if left == size or left == 0:
-            return DOUBT
-        size = left
+    """Fill `work.losses` for a range of blocks, and give the lowest of them.
 
-
-@single_use
-def _sum_blocks(
-    model: KernelSettings,
-    data: FoldData,
-    work: Workspace,
-    size: int,
-    blocks: tuple[int, int],
-    limit: float,
-    bulk: float,
-) -> float:
-    """Single rows are scored from one fit to all rows, wherever that is safe."""
-    everything = len(data.starts) - 2
-    result, margin, fitted = 0.0, 0.0, -1
-    for block in range(blocks[0], blocks[1]):
-        wanted = everything if data.single else block
-        while True:
-            if fitted != wanted:
-                margin = _fit(model)(model, data, work, size, wanted, bulk)
-                fitted = wanted
-            if not all_above(margin, 1.0):
-                return DOUBT
-            if wanted == block:
-                result += _held_out(model)(model, data, work, size, block)
-                break
-            part = _leave_one_out(model)(model, data, work, size, block, margin)
-            if not np.isnan(part):
-                result += part
-                break
-            wanted = block
-        if not result <= limit:
-            break
-    return result
-
-
-LOSSES: dict[type, Callable[..., float]] = {
-    Pls: pls.loss,
-    Lda: _whitened_loss,
-    LeastSquares: _whitened_loss,
-}
-"""Each sums a range of blocks' squared errors or mistakes.
-
-The sum stops early once it passes `limit`, and is NaN if in doubt.
-"""
-
-loss_of = static_dispatch(LOSSES)
+    It stops early once that passes `limit`, and may answer `DOUBT` or `COLLINEAR`.
+    """
+    settings, folds, space = by_reference(model), by_reference(data), by_reference(work)
+    return loss_of(model)(settings, folds, space, subset, blocks, limit)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import fragment
 from tidyverbs.selection.kernels.downdating import Subset
 
 MOVES = ("add", "drop", "flip", "shift", "swap")
@@ -19,18 +19,23 @@ NONE = -1
 CURRENT, TRIAL, BEST = cast("list[int]", np.arange(3))
 """A chain's three subsets. As plain integers, each would compile a callee anew."""
 
+ERROR, SURROGATE, CANDIDATE, REFITTED = range(4)
+"""The parts of a subset's score."""
+
 STATE = np.dtype(
     [
         ("random", np.uint64),
         ("size", np.int64, 3),
         ("objective", np.float64, 3),
-        ("error", np.float64, 3),
         ("key", np.uint64),  # a hash of the trial
         ("step", np.int64),
+        ("scorings", np.int64),
         ("time_spent", np.float64),  # the share of the time limit
         ("work_spent", np.float64),  # the share of the budget
         ("temperature", np.float64),
-        ("allowed", np.float64),  # the worst objective that the trial may have
+        ("guide", np.float64),  # the weight that the surrogate has now
+        ("allowed", np.float64),  # the worst guided objective that the trial may have
+        ("shuns", np.int64),  # a collinear trial counts as unfit
         ("polished", np.int64),  # steps of the final polish
         ("traced", np.int64),
         ("logged", np.int64),
@@ -60,10 +65,16 @@ class ChainSpec(NamedTuple):
     low: int
     high: int
     penalty: float
+    blend: float
+    """The weight of a classifier's surrogate in the objective itself."""
+    guide: float
+    """Its further weight in accepting a move, which fades as the chain cools."""
     steps: int
     temp: float
     """R's starting temperature, or 0 to calibrate one."""
     tmax: int
+    shuns: bool
+    """It may pass over collinear subsets, as its units are single columns."""
     room: int
     """A subset of this size or more is left to Python."""
     costs: Floats
@@ -81,19 +92,21 @@ class Chain(NamedTuple):
     """One record of type `STATE`."""
     subsets: Subset
     """`CURRENT`, `TRIAL` or `BEST`, then position."""
+    scores: Floats
+    """`CURRENT`, `TRIAL` or `BEST`, then the parts of its score."""
     inside: Flags
     """Unit: it is in the current subset."""
     records: Floats
     """Size: the lowest error so far."""
     known_keys: NDArray[np.uint64]
-    known_errors: Floats
-    """Recent subsets' errors, by hash: a cool chain keeps trying the same few."""
+    known_scores: Floats
+    """Recent subsets' scores, by hash: a cool chain keeps trying the same few."""
     log: Floats
-    """ChainEntry, then step, temperature, size, error, and 1 for a record or else 0."""
+    """Entry, then step, temperature, size, error, candidate, and 1 for a record."""
     log_features: Subset
 
 
-@inlined
+@fragment
 def _mix(bits: Any) -> Any:
     """Scramble 64 bits as SplitMix64 does."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -101,14 +114,14 @@ def _mix(bits: Any) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
-@inlined
+@fragment
 def uniform(state: Any) -> float:
     """Draw from [0, 1)."""
     state.random += np.uint64(0x9E3779B97F4A7C15)
     return float(_mix(state.random) >> np.uint64(11)) * 2.0**-53
 
 
-@inlined
+@fragment
 def random_move(chain: Chain, spec: ChainSpec) -> tuple[int, int]:
     """Draw the units that leave and enter. At a size limit, a move becomes a swap."""
     state = chain.state[0]
@@ -137,7 +150,7 @@ def random_move(chain: Chain, spec: ChainSpec) -> tuple[int, int]:
     return leaving, entering
 
 
-@inlined
+@fragment
 def sweeping_move(chain: Chain, spec: ChainSpec, count: int) -> tuple[int, int]:
     """Give move `count` of an endless sweep through every drop, add and swap."""
     size = chain.state[0].size[CURRENT]
@@ -150,7 +163,7 @@ def sweeping_move(chain: Chain, spec: ChainSpec, count: int) -> tuple[int, int]:
     )
 
 
-@inlined
+@fragment
 def make_trial(chain: Chain, spec: ChainSpec, leaving: int, entering: int) -> None:
     """Write the current subset, after a move, as the trial."""
     state, trial = chain.state[0], chain.subsets[TRIAL]
@@ -171,7 +184,7 @@ def make_trial(chain: Chain, spec: ChainSpec, leaving: int, entering: int) -> No
     state.size[TRIAL], state.key = size, key
 
 
-@inlined
+@fragment
 def copy_subset(chain: Chain, spec: ChainSpec, source: int, target: int) -> None:
     """Make one of the chain's subsets equal to another."""
     state = chain.state[0]
@@ -182,5 +195,13 @@ def copy_subset(chain: Chain, spec: ChainSpec, source: int, target: int) -> None
             chain.inside[spec.unit_of[chain.subsets[source, i]]] = True
     for i in range(state.size[source]):
         chain.subsets[target, i] = chain.subsets[source, i]
-    state.size[target], state.error[target] = state.size[source], state.error[source]
+    state.size[target] = state.size[source]
     state.objective[target] = state.objective[source]
+    copy_score(chain.scores[source], chain.scores[target])
+
+
+@fragment
+def copy_score(source: Floats, target: Floats) -> None:
+    """Make one score equal to another."""
+    for part in range(len(source)):
+        target[part] = source[part]

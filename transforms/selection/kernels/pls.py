@@ -1,9 +1,20 @@
-"""Partial least squares with one target, after Dayal and MacGregor (1997)."""
+"""Partial least squares by the kernel algorithm of Dayal and MacGregor (1997).
+
+A fit passes through every smaller count of components, and scores each candidate
+count on its way.
+"""
 
 from typing import NamedTuple
 
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, single_use
-from tidyverbs.core.kernels.simd import VectorArray, above
+import numpy as np
+
+from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.intrinsics import static_dispatch
+from tidyverbs.core.kernels.jit import (
+    fragment,
+    non_literal,
+)
+from tidyverbs.core.kernels.simd import VectorArray, above, reduce_sum, sqrt
 from tidyverbs.selection.kernels.downdating import (
     DOUBT,
     FoldData,
@@ -13,101 +24,223 @@ from tidyverbs.selection.kernels.downdating import (
     choose,
     form_gram,
     gather_products,
-    squared_error,
-    target_product,
+    target_products,
 )
-from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+from tidyverbs.selection.kernels.held_out import (
+    add_squared_errors,
+    decide,
+    find_intercepts,
+    score_classes,
+)
+from tidyverbs.selection.kernels.lanes import dot, in_lanes
+
+ODDS = 8.0
+"""The log odds that PLS-DA's scores stand for, where one leads another by 1."""
+
+EXHAUSTED = 1e-13
+"""A component with less than this share of its columns' variance is past the rank."""
 
 
 class Pls(NamedTuple):
-    """`PLSRegression`'s settings."""
+    """`PLSRegression`'s settings, for one target."""
 
-    components: int
+    counts: Ints
+    """The candidate counts of components, in rising order."""
     scale: bool
     max_gram: int
     """A larger subset is multiplied through its rows, which is then less work."""
 
 
-@no_alloc_kernel
+class Pls2(NamedTuple):
+    """`PLSRegression`'s settings, for several targets or for classes."""
+
+    counts: Ints
+    scale: bool
+    max_gram: int
+    scale_targets: bool
+    tol: float
+    max_iter: int
+
+
+@fragment
 def loss(
-    model: Pls,
+    model: Pls | Pls2,
     data: FoldData,
     work: Workspace,
     subset: Subset,
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
-    """Sum the squared errors of some blocks, stopping once they pass `limit`."""
+    """Sum each candidate's loss over some blocks, until all have passed `limit`."""
     size = choose(data, work, subset)
     if size <= model.max_gram:
         gather_products(data, work, size)
-    result = 0.0
+    for candidate in range(len(model.counts)):
+        work.losses[candidate, 0] = 0.0 if model.counts[candidate] <= size else np.inf
+        work.losses[candidate, 1] = 0.0
+    lowest = 0.0
     for block in range(blocks[0], blocks[1]):
-        if not (
-            centre(data, work, size, block, model.scale)
-            and _fit(model, data, work, size, block)
-        ):
+        if not centre(data, work, size, block, model.scale):
             return DOUBT
-        result += squared_error(data, work, size, block)
-        if result > limit:
+        if not _fit(model, data, work, size, block):
+            return DOUBT
+        lowest = np.inf
+        for candidate in range(len(model.counts)):
+            lowest = min(lowest, work.losses[candidate, 0])
+        if lowest > limit:
             break
-    return result
+    return lowest if lowest < np.inf else DOUBT
 
 
-@single_use
-def _fit(model: Pls, data: FoldData, work: Workspace, size: int, block: int) -> bool:
-    """Find `slopes`, and say whether every component stood clear of rounding."""
+@fragment
+def _fit(
+    model: Pls | Pls2, data: FoldData, work: Workspace, size: int, block: int
+) -> bool:
+    """Fit and score a block, and say whether every component stood clear of rounding.
+
+    `vectors` holds each target's deflated cross-products, the Gram matrix's diagonal,
+    and then each component's rotation and loading.
+    """
     vectors, slopes = in_lanes(work.vectors), in_lanes(work.slopes)
-    gram, units = in_lanes(work.gram), in_lanes(work.units)
-    weights, diagonal = vectors[0], vectors[1]
+    units, targets = in_lanes(work.units), data.targets
     if size <= model.max_gram:
         form_gram(data, work, size, block)
+    target_products(data, work, size, block)
     variance = 0.0
     for i in range(size):
-        weights[i] = target_product(data, work, size, i, block) * units[i]
-        diagonal[i] = in_lanes(work.variances)[i] * units[i] * units[i]
-        variance += diagonal[i]
-        slopes[i] = 0.0
+        vectors[targets, i] = in_lanes(work.variances)[i] * units[i] * units[i]
+        variance += vectors[targets, i]
+        for t in range(targets):
+            slopes[t, i] = 0.0
 
-    unexplained, clear = variance, 1.0
-    for a in range(model.components):
-        rotation, loading = vectors[2 + 2 * a], vectors[3 + 2 * a]
-        for i in range(size):
-            rotation[i] = weights[i]
-        for earlier in range(a):
-            overlap = 0.0
+    unexplained, alive, doubts, candidate = variance, 1.0, 0.0, non_literal(0)
+    for a in range(min(model.counts[-1], size)):
+        at = targets + 1 + 2 * a
+        rotation, loading = vectors[at], vectors[at + 1]
+        _weights(model)(model, data, work, size, rotation)
+        for earlier in range(targets + 1, at, 2):
+            overlap = dot(vectors[earlier + 1], rotation, size)
             for i in range(size):
-                overlap += vectors[3 + 2 * earlier, i] * rotation[i]
-            for i in range(size):
-                rotation[i] -= overlap * vectors[2 + 2 * earlier, i]
-
+                rotation[i] -= overlap * vectors[earlier, i]
         if size <= model.max_gram:
-            for i in range(size):
-                product = 0.0
-                for j in range(size):
-                    product += gram[i, j] * rotation[j]
-                loading[i] = product
+            _multiply(in_lanes(work.gram), size, rotation, loading)
         else:
             _multiply_by_rows(data, work, size, block, rotation, loading)
 
-        norm = gross = explained = covariance = 0.0
+        norm = gross = explained = 0.0
         for i in range(size):
             norm += rotation[i] * loading[i]
-            gross += rotation[i] * rotation[i] * diagonal[i]
+            gross += rotation[i] * rotation[i] * vectors[targets, i]
             explained += loading[i] * loading[i]
-            covariance += rotation[i] * weights[i]
-        clear *= above(norm, 1e-8 * gross + 1e-280)
-        clear *= above(unexplained, 1e-11 * variance)
-        inverse = 1.0 / norm
+        clear = above(norm, 1e-8 * gross) * above(unexplained, 1e-11 * variance)
+        doubts += 1.0 - clear
+        alive *= above(norm, EXHAUSTED * gross + 1e-280)
+        inverse = alive / (norm * alive + (1.0 - alive))
         unexplained -= explained * inverse
+        for t in range(targets):
+            gain = dot(rotation, vectors[t], size) * inverse
+            for i in range(size):
+                vectors[t, i] -= gain * loading[i]
+                slopes[t, i] += gain * rotation[i] * units[i]
         for i in range(size):
             loading[i] *= inverse
-            weights[i] -= covariance * loading[i]
-            slopes[i] += covariance * inverse * rotation[i] * units[i]
-    return all_above(clear, 0.0)
+
+        if a + 1 == model.counts[candidate]:
+            find_intercepts(data, work, size)
+            _add_loss(model)(data, work, size, block, candidate)
+            candidate += 1
+    return not data.strict or reduce_sum(doubts) == 0
 
 
-@inlined
+@fragment
+def _only_target(
+    model: Pls, data: FoldData, work: Workspace, size: int, weights: VectorArray
+) -> None:
+    for i in range(size):
+        weights[i] = in_lanes(work.vectors)[0, i]
+
+
+@fragment
+def _power_iteration(
+    model: Pls2, data: FoldData, work: Workspace, size: int, weights: VectorArray
+) -> None:
+    """Find the weights as NIPALS does, as a mix of the targets' cross-products.
+
+    Each fold stops at the iteration where scikit-learn would, to give its numbers.
+    """
+    vectors, small, scores = (
+        in_lanes(work.vectors),
+        in_lanes(work.small),
+        in_lanes(work.scores),
+    )
+    mix, before, image, scales = scores[0], scores[1], scores[2], scores[3]
+    trace = 0.0
+    for t in range(data.targets):
+        variance = max(in_lanes(work.variances)[size + t], 1e-300)
+        varies = above(variance, 1e-13 * data.squares[data.features + t] + 1e-300)
+        scales[t] = varies / sqrt(variance) if model.scale_targets else varies
+        for u in range(t + 1):
+            product = dot(vectors[t], vectors[u], size) * scales[t] * scales[u]
+            small[t, u] = small[u, t] = product
+        trace += small[t, t]
+    unset = 1.0
+    for t in range(data.targets):  # start from the first target that is not spent
+        mix[t] = unset * above(small[t, t], 1e-24 * trace)
+        unset -= mix[t]
+        before[t] = 0.0
+
+    moving = 1.0 - unset
+    for _ in range(model.max_iter):
+        for t in range(data.targets):
+            image[t] = dot(small[t], mix, data.targets)
+        shrink = 1.0 / sqrt(dot(mix, image, data.targets) + 1e-300)
+        change = 2.0 - 2.0 * shrink * dot(before, image, data.targets)
+        for t in range(data.targets):
+            before[t] += moving * (shrink * mix[t] - before[t])
+            mix[t] = image[t] * shrink / (trace + 1e-300)
+        moving *= above(change, model.tol)
+        if reduce_sum(moving) == 0:
+            break
+    for i in range(size):
+        weights[i] = 0.0
+        for t in range(data.targets):
+            weights[i] += before[t] * scales[t] * vectors[t, i]
+
+
+@fragment
+def _add_errors_or_mistakes(
+    data: FoldData, work: Workspace, size: int, block: int, candidate: int
+) -> None:
+    if not data.classifies:
+        add_squared_errors(data, work, size, block, candidate)
+        return
+    for depth in range(data.starts[block], data.starts[block + 1]):
+        score_classes(data, work, size, depth, non_literal(0))
+        wrong, surrogate, _ = decide(data, work, depth, candidate, ODDS)
+        work.losses[candidate, 0] += reduce_sum(wrong)
+        work.losses[candidate, 1] += reduce_sum(surrogate)
+
+
+_weights = static_dispatch({Pls: _only_target, Pls2: _power_iteration})
+_add_loss = static_dispatch({Pls: add_squared_errors, Pls2: _add_errors_or_mistakes})
+
+
+@fragment
+def _multiply(
+    gram: VectorArray, size: int, vector: VectorArray, out: VectorArray
+) -> None:
+    """Multiply by the Gram matrix, four rows at a time. Both have three to spare."""
+    for i in range(0, size, 4):
+        t0 = t1 = t2 = t3 = 0.0
+        for j in range(size):
+            t0 += gram[i, j] * vector[j]
+            t1 += gram[i + 1, j] * vector[j]
+            t2 += gram[i + 2, j] * vector[j]
+            t3 += gram[i + 3, j] * vector[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = t0, t1, t2, t3
+
+
+@fragment
 def _multiply_by_rows(
     data: FoldData,
     work: Workspace,
