@@ -61,7 +61,7 @@ class QRFactor(NamedTuple):
         assert len(weights) in (0, columns.rows)
         tile = aligned_zeros(width + 1, _TILE)
         arrays = columns.addresses, readonly(weights), readonly(starts)
-        _add(self, *arrays, tile[:-1], tile[-1], _wide(width))
+        _add(self, *arrays, tile[:-1], tile[-1], np.empty(width), _wide(width))
 
     def merged(self, other: "QRFactor") -> "QRFactor":
         """Give the factor of the rows of both, which have the same groups."""
@@ -100,6 +100,7 @@ def _add(
     starts: Ints,
     tile: Floats,
     mass: Floats,
+    sums: Floats,
     wide: int | None,
 ) -> None:
     """Fold rows in, a tile at a time. The constant is reflected as they are loaded."""
@@ -107,55 +108,67 @@ def _add(
     for group in range(len(n)):
         for start in range(starts[group], starts[group + 1], _TILE):
             rows = min(_TILE, starts[group + 1] - start)
-            usable, total = _weigh(mass, columns, weights, start, rows)
+            for i in range(rows):
+                mass[i] = weights[np.uint64(start + i)] if len(weights) else 1.0
+            if not _sum_columns(columns, start, mass[:rows], origin[group], sums):
+                _drop_missing(columns, start, mass[:rows])
+                _sum_columns(columns, start, mass[:rows], origin[group], sums)
+            usable, total = 0, 0.0
+            for i in range(rows):
+                weight = mass[i] if mass[i] > 0 else 0.0
+                usable, total = usable + (weight > 0), total + weight
+                tile[0, i] = math.sqrt(weight) if len(weights) else weight
             if usable == 0:
                 continue
-            for i in range(rows):
-                tile[0, i] = math.sqrt(mass[i]) if len(weights) else mass[i]
+            if n[group] == 0:
+                for j in range(1, len(tile)):
+                    origin[group, j] = sums[j] / total
+                _sum_columns(columns, start, mass[:rows], origin[group], sums)
+
             head, scale = _reflection(r[group], non_literal(0), total)
             for j in range(1, len(tile)):
-                column = floats_at(columns[j - 1] + 8 * start)
                 for ahead in range(start + rows, start + 2 * rows, 8):
                     prefetch(columns[j - 1] + 8 * ahead)  # arrives as this tile folds
-                if n[group] == 0:
-                    origin[group, j] = _load(tile, j, column, mass[:rows], 0.0) / total
-                along = _load(tile, j, column, mass[:rows], origin[group, j])
-                along = (along + head * r[group, j, 0]) * scale
+                along = (sums[j] + head * r[group, j, 0]) * scale
                 r[group, j, 0] += along * head
-                for i in range(rows):
-                    tile[j, i] = (tile[j, i] + along) * tile[0, i]
+                column = floats_at(columns[j - 1] + 8 * start)
+                _load(tile[j], column, tile[0, :rows], origin[group, j], along)
             n[group] += usable
             _fold(r[group], tile, rows, non_literal(1), wide)
 
 
+@inner.reassociated
+def _sum_columns(
+    columns: Ints, start: int, mass: Floats, origin: Floats, sums: Floats
+) -> bool:
+    """Sum each weighted column about its origin, and say if no value was missing."""
+    complete = True
+    for j in range(len(columns)):
+        column, centre, total = floats_at(columns[j] + 8 * start), origin[j + 1], 0.0
+        for i in range(len(mass)):
+            term = (column[i] - centre) * mass[i]
+            total += term if mass[i] > 0 else 0.0
+        sums[j + 1] = total
+        complete &= total == total
+    return complete
+
+
 @single_use
-def _weigh(
-    mass: Floats, columns: Ints, weights: Floats, start: int, rows: int
-) -> tuple[int, float]:
-    """Give each row its weight, or 0 if it lacks a value. Count and sum the rest."""
-    for i in range(rows):
-        mass[i] = weights[np.uint64(start + i)] if len(weights) else 1.0
+def _drop_missing(columns: Ints, start: int, mass: Floats) -> None:
     for j in range(len(columns)):
         column = floats_at(columns[j] + 8 * start)
-        for i in range(rows):
+        for i in range(len(mass)):
             mass[i] = mass[i] if column[i] == column[i] else 0.0
-    usable, total = 0, 0.0
-    for i in range(rows):
-        mass[i] = mass[i] if mass[i] > 0 else 0.0
-        usable += mass[i] > 0
-        total += mass[i]
-    return usable, total
 
 
-@inner.reassociated
-def _load(tile: Floats, j: int, column: Floats, mass: Floats, origin: float) -> float:
-    """Copy a column in, less its origin, and give its weighted sum."""
-    total = 0.0
-    for i in range(len(mass)):
-        shifted = column[i] - origin
-        tile[j, i] = value = shifted if mass[i] > 0 else 0.0
-        total += value * mass[i]
-    return total
+@inner
+def _load(
+    to: Floats, column: Floats, roots: Floats, origin: float, along: float
+) -> None:
+    """Copy a reflected column in. The origin must go first, so no reassociation."""
+    for i in range(len(roots)):
+        value = (column[i] - origin + along) * roots[i]
+        to[i] = value if roots[i] > 0 else 0.0
 
 
 @no_alloc_kernel
