@@ -20,6 +20,8 @@ from tidyverbs.routes.kernels.tour import new_tour
 
 FIRST_DESCENT = MoveLimits(depth=50, reach=50_000, nodes=256)
 REPAIR = MoveLimits(depth=8, reach=5_000, new_edges_only=True)
+SUBPROBLEM_REPAIR = MoveLimits(depth=25, reach=5_000)
+"""Reordering clusters takes deeper moves than mending a neighbourhood."""
 TEMPERATURE, FULL_KICKS = 3.0, 12
 """The first temperature, in typical legs, and the kicks a stop that it calls for."""
 MIN_PREPARED = 64
@@ -28,7 +30,7 @@ MAX_ROUNDS = 100
 """Rounds of ascent: one for every four stops, up to this."""
 MAX_TANGLED = 5_000
 """Past this many stops a tangled order is dropped: untangling takes quadratic time."""
-ASCENT_SHARE, CHAINS_SHARE = 0.2, 0.92
+ASCENT_SHARE, CHAINS_SHARE = 0.2, 0.85
 """The shares of a time limit at which the penalties' ascent and the chains end."""
 MIN_CUTS = 10
 """Long legs are cut in rounds: a tenth of all legs, then half as many, down to this."""
@@ -64,12 +66,12 @@ def _search(
     tsp = SymmetricTsp(instance, rounds, budget.until(ASCENT_SHARE).has_time)
     size = instance.size * (3 if tsp.directed else 1)  # those are the hardest
     # Enough kicks to solve small problems, and then in proportion to the size.
-    steps = budget.steps(min(25 + size**2 // 14, 3_000 + size // 3))
+    steps = budget.steps(min(25 + size**2 // 14, 6_000 + size // 3))
     cuts = 0 if tsp.directed else instance.size // 10
 
-    def reconnect(order: Ints, legs: Ints, kicks: int) -> Ints:
+    def reconnect(order: Ints, legs: Ints, kicks: float) -> Ints:
         return _reconnected(
-            instance, order, legs, int(min(kicks, steps / 4)), budget, rng
+            instance, order, legs, min(kicks, np.floor(steps / 8)), budget, rng
         )
 
     # A stop in a tight cluster has no candidate outside it, so no move reorders such
@@ -78,22 +80,22 @@ def _search(
         [order] = _chains(tsp, order, 0, budget, rng)
     while cuts >= MIN_CUTS and budget.has_time():
         longest = np.argsort(instance.metric.legs(order, False), kind="stable")[-cuts:]
-        order, cuts = reconnect(order, longest, 3 * cuts), cuts // 2
+        order, cuts = reconnect(order, longest, 3 * cuts // 2), cuts // 2
 
-    routes = _chains(tsp, order, steps, budget.until(CHAINS_SHARE), rng, 2)
+    routes = _chains(tsp, order, steps, budget.until(CHAINS_SHARE), rng, count=2)
     order, other = sorted(routes, key=instance.length)
     # Tour merging: keep the edges that both routes have, and search among the rest.
     unshared = np.flatnonzero(abs(np.diff(np.argsort(other)[order])) != 1)
     if tsp.directed or len(unshared) < MIN_CUTS or not budget.has_time():
         return order
-    return reconnect(order, unshared, 4 * len(unshared))
+    return reconnect(order, unshared, 2 * len(unshared) if steps < np.inf else steps)
 
 
 def _reconnected(
     instance: Instance,
     order: Ints,
     legs: Ints,
-    steps: int,
+    steps: float,
     budget: TourBudget,
     rng: np.random.Generator,
 ) -> Ints:
@@ -107,7 +109,9 @@ def _reconnected(
     long = heads != tails
     tsp.graph.fixed_edge[heads[long]] = tails[long]
     tsp.graph.fixed_edge[tails[long]] = heads[long]
-    [route] = _chains(tsp, np.arange(len(ends)), steps, budget.quiet(), rng)
+    [route] = _chains(
+        tsp, np.arange(len(ends)), steps, budget.quiet(), rng, SUBPROBLEM_REPAIR
+    )
     visit = np.argsort(route)
 
     segment = np.arange(len(firsts)).repeat(lasts - firsts + 1)
@@ -121,6 +125,7 @@ def _chains(
     steps: float,
     budget: TourBudget,
     rng: np.random.Generator,
+    repair: MoveLimits = REPAIR,
     count: int = 1,
 ) -> list[Ints]:
     """Descend from a route, kick it in parallel chains, and give each one's best."""
@@ -132,7 +137,7 @@ def _chains(
     legs = np.sort(tsp.instance.metric.legs(tsp.decode(best), tsp.instance.closed))
     leg = min(legs.mean(), 3 * legs[len(legs) // 2])  # a few huge legs do not count
     # In a small tour, a deep move finds nothing that another kick would not.
-    repair = REPAIR._replace(depth=min(max(len(best) // 16, 1), REPAIR.depth))
+    repair = repair._replace(depth=min(max(len(best) // 20, 1), repair.depth))
 
     def advance(draws: Floats, temperatures: Floats, chain: int) -> None:
         kick_and_repair(graph, *chains[chain], repair, draws[chain], temperatures)
