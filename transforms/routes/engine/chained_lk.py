@@ -130,9 +130,9 @@ def _chains(
 ) -> list[Ints]:
     """Descend from a route, kick it in parallel chains, and give each one's best."""
     graph, tour = tsp.graph, new_tour(tsp.encode(order))
-    best, no_draws = tour.order.copy(), np.zeros((1, DRAWS))
+    best, no_draws = tour.order, np.zeros((1, DRAWS))  # a descent needs no copy
     while tour.work["waiting"] and budget.has_time():
-        kick_and_repair(graph, tour, best, FIRST_DESCENT, no_draws, no_draws[0, :1])
+        kick_and_repair(graph, tour, best[:0], FIRST_DESCENT, no_draws, no_draws[0, :1])
     chains = [(new_tour(best, active=False), best.copy()) for _ in range(count)]
     legs = np.sort(tsp.instance.metric.legs(tsp.decode(best), tsp.instance.closed))
     leg = min(legs.mean(), 3 * legs[len(legs) // 2])  # a few huge legs do not count
