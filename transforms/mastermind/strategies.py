@@ -17,7 +17,7 @@ from tidyverbs.mastermind.kernels.scoring import GAIN, PARTS, POSSIBLE, WORST, B
 
 MAX_PAIRS = 10**11
 
-# The row of `partitions` that each strategy judges by, and the sign that makes low good.
+# The row of `partitions` that each strategy judges by, and a sign that makes low good.
 _STRATEGIES = {"minimax": (WORST, 1), "most_parts": (PARTS, -1), "entropy": (GAIN, -1)}
 _RANKING = {
     "guess": pl.String,
