@@ -12,7 +12,7 @@ export UV_COMPILE_BYTECODE := 1
 LAPTOP := $(if $(filter x86_64,$(shell uname -m)),x86-64-v3,generic)
 KERNEL_TESTS := $(patsubst transforms/%/kernels,tests/%,$(wildcard transforms/*/kernels))
 
-.PHONY: reproduce test test-kernels test-lowest test-spark test-notebooks test-package lint docs notebooks bench
+.PHONY: reproduce test test-kernels test-lowest test-spark test-connect test-notebooks test-package lint docs notebooks bench
 
 reproduce: $(UV)
 	$(RUN) --no-dev tidyverbs reproduce $(ARGS)
@@ -31,6 +31,9 @@ test-lowest: $(UV)
 
 test-spark: $(UV)
 	$(RUN) --extra spark pytest -m spark $(ARGS)
+
+test-connect: $(UV)
+	SPARK_API_MODE=connect $(RUN) --extra spark pytest -m spark $(ARGS)
 
 test-notebooks: $(UV)
 	$(RUN) --group docs python notebooks/run.py
