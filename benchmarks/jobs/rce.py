@@ -174,9 +174,11 @@ def tuning_race(rows: int, axes: int) -> Race:
     )
 
     def grid_search() -> Any:
-        # Brute force uses every core, and here beats the trees and a pool of processes.
+        # At this size brute force beats the trees, and processes beat threads.
         scaler, model = StandardScaler().fit(X), KNeighborsClassifier(algorithm="brute")
-        search = GridSearchCV(model, {"n_neighbors": [1, 3, 7, 15, 31, 63, 127]})
+        search = GridSearchCV(
+            model, {"n_neighbors": [1, 3, 7, 15, 31, 63, 127]}, n_jobs=-1
+        )
         return search.fit(scaler.transform(X), y).predict(scaler.transform(new))
 
     def note(ours: Any, rivals: Any) -> str:

@@ -106,7 +106,7 @@ def test_bad_training_rows_are_refused_by_name(x, y, message):
 
 def test_a_radius_reaches_the_kth_enemy_or_the_cap():
     assert learn(enemies=2)["lambda"].to_list() == [5, 4, 4, 5]
-    assert learn(enemies=10**9, lambda_max=9)["lambda"].to_list() == [9] * 4
+    assert learn(enemies=999, lambda_max=9)["lambda"].to_list() == [9] * 4
     with pytest.raises(ValueError, match=r"`enemies` is 3, .*'bad' in only 2 of"):
         learn(enemies=3)
 

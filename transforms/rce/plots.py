@@ -65,7 +65,7 @@ def plot_regions(
     )
     if len(names) not in (2, 3):
         raise check.error(f"`features` must be two or three, not {quoted(names)}.")
-    data = read(check.guarded(classified), [*names, *counts, answer, status])
+    data = read(check.guarded(classified.lazy()), [*names, *counts, answer, status])
     classes = data[answer].drop_nulls().unique().sort()
     if len(data[answer]) > MAX_ROWS or len(classes) > MAX_CLASSES:
         raise check.error(

@@ -51,7 +51,7 @@ class PrototypeIndex:
         check.numeric("prototypes", self.features)
         chosen = self.checked_rule(rule)
         soft = chosen == "soft"
-        types = dict.fromkeys(
+        types: dict[str, pl.DataType] = dict.fromkeys(
             hits_names(self.classes), pl.Float64() if soft else pl.Int32()
         )
         types |= {"rce_class": self.classes.dtype, "rce_status": STATUS}

@@ -15,6 +15,7 @@ from tidyverbs.rce.engine.scales import deviations
 from tidyverbs.rce.engine.spec import Examples, Footprints
 from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES
 
+MAX_ENEMIES = 1_000
 AUTO_QUANTILE = 0.95
 """The share of distinct rows that have their k-th neighbour within an "auto" cap."""
 
@@ -37,7 +38,7 @@ class RadiusSpec:
         else:
             self.cap = check.positive("lambda_max", lambda_max, finite=False)
         self.epsilon = check.number("epsilon", epsilon, 0)
-        self.enemies = check.integer("enemies", enemies, 1)
+        self.enemies = check.integer("enemies", enemies, 1, MAX_ENEMIES)
         self.scale = check.flag("scale", scale)
 
     def learn(self, examples: Examples) -> Footprints:

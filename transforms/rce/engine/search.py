@@ -19,11 +19,8 @@ from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_blocks, thread_count
 from tidyverbs.rce.kernels.bvh import BVH, MIXED, Spheres, build_bvh
 from tidyverbs.rce.kernels.counts import Counts
-from tidyverbs.rce.kernels.float32_filter import (
-    fit_projection,
-    project,
-)
-from tidyverbs.rce.kernels.int16_filter import Products, products_of
+from tidyverbs.rce.kernels.float32_filter import fit_projection, project
+from tidyverbs.rce.kernels.int16_filter import products_of
 from tidyverbs.rce.kernels.kd_order import halve
 from tidyverbs.rce.kernels.nearest import Matches, NearestQuery, find_nearest
 from tidyverbs.rce.kernels.set_cover import Cover, sweep
@@ -33,7 +30,7 @@ from tidyverbs.rce.kernels.weights import Weights
 
 MAX_TASK_WORK = 4 * 10**8
 """Pairs times axes that take well under a second, even if no box rules any out."""
-MAX_TASK_NEIGHBOURS = 2**19
+MAX_TASK_NEIGHBOURS = 2**18
 _NO_CLASS = MIXED - 1
 _QUOTAS = (1024, 512, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, *range(10, 0, -1))
 
@@ -74,24 +71,14 @@ def count_hits(
     tree: BVH, classes: int, points: Floats, exclusive: bool, title: str
 ) -> Hits:
     """Count and decide. If `exclusive`, any second class makes a tie."""
-    points, (count, axes) = readonly(points), points.shape
-    order = _query_order(tree, points)
+    points, count, order = readonly(points), len(points), _query_order(tree, points)
     hits, decisions = np.empty((classes, count), np.int32), np.empty(count, np.int32)
 
     def work(start: int, stop: int) -> None:
         shapes = (classes, WIDTH), (classes,), (WIDTH,)
         sums, shared, spare = (aligned_zeros(*s, dtype=np.int32) for s in shapes)
         counts = Counts(exclusive, hits, decisions, sums, shared, spare)
-        rows = order[start:stop]
-        stab(
-            tree,
-            points,
-            rows,
-            new_tile(axes),
-            _products(tree, points, rows),
-            counts,
-            None,
-        )
+        _stab(tree, points, order[start:stop], counts, None)
 
     in_blocks(work, count, _rows_per_task(tree, count, 2**26), title=title)
     return Hits(hits, decisions)
@@ -101,26 +88,14 @@ def weigh_hits(
     tree: BVH, classes: int, points: Floats, title: str, levels: Levels = _ONE_LEVEL
 ) -> Floats:
     """Give the soft hits: classes x levels x points."""
-    points, (count, axes), depth = (
-        readonly(points),
-        points.shape,
-        levels.ratios.shape[1],
-    )
+    points, (count, axes) = readonly(points), points.shape
+    depth = levels.ratios.shape[1]
     order, hits = _query_order(tree, points), np.empty((classes, depth, count))
 
     def work(start: int, stop: int) -> None:
         lanes, sums = aligned_zeros(axes, WIDTH), aligned_zeros(classes, depth, WIDTH)
         weights = Weights(*levels, hits, lanes, np.empty(WIDTH, np.int32), sums)
-        rows = order[start:stop]
-        stab(
-            tree,
-            points,
-            rows,
-            new_tile(axes),
-            _products(tree, points, rows),
-            None,
-            weights,
-        )
+        _stab(tree, points, order[start:stop], None, weights)
 
     rows = _rows_per_task(tree, count, 2**24, cost=2 * (axes + depth) // axes)
     in_blocks(work, count, rows, title=title)
@@ -184,7 +159,7 @@ def greedy_cover(tree: BVH, title: str) -> Flags:
 
 def _restored(values: Array, rows: Ints) -> Array:
     """Put values back in the order of the input."""
-    result = np.empty_like(values)
+    result: Array = np.empty_like(values)
     result[rows] = values
     return result
 
@@ -206,27 +181,29 @@ def _nearest(
 
     def work(start: int, stop: int) -> None:
         block, size = NearestQuery._make(part[start:] for part in query), stop - start
-        heaps, bounds = np.full((size, k), within), np.zeros(size + WIDTH, np.float32)
-        products = tree.quantized and products_of(
-            block.projected[:size], tree.quantized
-        )
-        best = Matches(heaps, codes[start:], bounds)
+        least, bounds = np.full((size, k), within), np.zeros(size + WIDTH, np.float32)
+        wide = tree.quantized
+        products = wide and products_of(block.projected[:size], wide)
+        best = Matches(least, codes[start:], bounds)
         find_nearest(tree, block, np.arange(size), new_tile(axes), products, best)
-        # A heap's top is its greatest, so a lone rank needs no sort.
-        lone = len(ranks) == 1
-        gaps[start:stop] = (
-            heaps[:, :1] if lone else np.sort(heaps)[:, np.subtract(ranks, 1)]
-        )
+        gaps[start:stop] = least[:, np.subtract(k, ranks)]
 
     most = (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH
     in_blocks(work, count, min(_rows_per_task(tree, count, 2**22), most), title=title)
     return gaps, codes
 
 
-def _products(tree: BVH, points: Floats, rows: Ints) -> Products | None:
-    if tree.quantized is None:
-        return None
-    return products_of(project(tree.projection, points[rows]), tree.quantized)
+def _stab(
+    tree: BVH,
+    points: Floats,
+    rows: Ints,
+    counts: Counts | None,
+    weights: Weights | None,
+) -> None:
+    products = None
+    if tree.quantized is not None:
+        products = products_of(project(tree.projection, points[rows]), tree.quantized)
+    stab(tree, points, rows, new_tile(points.shape[1]), products, counts, weights)
 
 
 def _query_order(tree: BVH, points: Floats) -> Ints:

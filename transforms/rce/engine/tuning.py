@@ -97,15 +97,12 @@ def min_margin(margins: Floats, wrong: Flags, max_error: float) -> float:
     allowance = 1 + np.sqrt(max_error * (len(margins) - accepted))
     margins, errors = margins[order], wrong[order].cumsum()
     within = errors + allowance <= max_error * accepted
-    within[:-1] &= margins[1:] < margins[:-1] * (
-        1 - 1e-9
-    )  # equals are accepted together
+    # Rows whose margins differ only by rounding are accepted together.
+    within[:-1] &= margins[1:] < margins[:-1] * (1 - 1e-9)
     if not within.any():
         return np.inf
     last = np.flatnonzero(within)[-1]
-    return (
-        float(margins[last] + margins[last + 1]) / 2 if last + 1 < len(order) else 0.0
-    )
+    return float(margins[last : last + 2].mean()) if last + 1 < len(order) else 0.0
 
 
 class _Tuner:
@@ -115,10 +112,8 @@ class _Tuner:
         self.points, self.codes, self.title = points, codes, title
         self.deviations, self.shares = deviations(points), relevance(points, codes)
         direction = np.random.default_rng(0).normal(size=points.shape[1])
-        along = ((points - points.min(axis=0)) / self.deviations * direction).sum(
-            axis=1
-        )
-        self.order = np.lexsort((along, codes))
+        standard = (points - points.min(axis=0)) / self.deviations
+        self.order = np.lexsort(((standard * direction).sum(axis=1), codes))
 
     def sample(self, most: int) -> Ints:
         """Take a stratified, systematic sample, with at least a row of every class."""
@@ -149,17 +144,15 @@ class _Tuner:
         Among many features, they would otherwise favour those that fit by chance.
         """
         sample, margins, wrong = self.sample(MAX_LEFT_OUT), [], []
+        # No fold is more than a fifth of all rows, so a large set needs only one.
         folds = min(-(-FOLDS * len(sample) // len(self.codes)), len(sample))
         for fold in range(folds):
             rows, others = sample[fold::folds], np.ones(len(self.codes), bool)
             others[rows] = False
             shares = relevance(self.points[others], self.codes[others])
-            points = Settings(weighted(self.deviations, shares, trial.power)).scaled(
-                self.points
-            )
-            _, ranking = leave_one_out(
-                points, self.codes, [trial.enemies], rows, self.title
-            )
+            settings = Settings(weighted(self.deviations, shares, trial.power))
+            points, counts = settings.scaled(self.points), [trial.enemies]
+            _, ranking = leave_one_out(points, self.codes, counts, rows, self.title)
             margins.append(ranking.margins()[0])
             wrong.append(ranking.leaders[0] != self.codes[rows])
         return np.concatenate(margins), np.concatenate(wrong)

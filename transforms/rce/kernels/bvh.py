@@ -77,7 +77,8 @@ class BVH(NamedTuple):
 
 def build_bvh(projection: Projection, spheres: Spheres, rows: Ints) -> BVH:
     """Index one or more finite spheres, with leaves in the order of `rows`."""
-    centres, radii, codes = (readonly(part.take(rows, axis=0)) for part in spheres)
+    centres = readonly(spheres.centres.take(rows, axis=0))
+    radii, codes = spheres.radii[rows], spheres.codes[rows]
     points = project(projection, centres)
     norms = squared_norms(points)
     inner, outer, tight = radius_bounds(projection, norms, radii)

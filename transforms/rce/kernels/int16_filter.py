@@ -46,7 +46,8 @@ class Products(NamedTuple):
 def quantize(projected: Singles) -> Quantized:
     """Round each point to 16 bits."""
     (count, axes), norms = projected.shape, squared_norms(projected)
-    units = np.sqrt(np.maximum(norms, 1e-32)) / NORM  # the floor is far from underflow
+    floored = np.maximum(norms, 1e-32)  # far from underflow
+    units = (np.sqrt(floored) / NORM).astype(np.float32)
     shorts = np.zeros((count, axes + axes % 2), np.int16)
     np.rint(projected / units[:, None], out=shorts[:, :axes], casting="unsafe")
     return Quantized(shorts.view(np.int32), units, norms)

@@ -48,7 +48,7 @@ class Matches(NamedTuple):
     """Each point's best matches so far."""
 
     gaps: Floats
-    """Points x k: a max-heap of the least gaps."""
+    """Points x k: the least gaps, the greatest first."""
     codes: Codes
     """With `allowed`, the nearest sphere's class, and the first of any that tie."""
     bounds: Singles
@@ -248,7 +248,7 @@ def _search_leaf(
             continue
         gap = distance(points, row, spheres.centres, sphere) - spheres.radii[sphere]
         if _improves(best, row, gap, code):
-            _replace_top(gaps[row], gap)
+            _insert(gaps[row], gap)
             codes[row] = code if len(allowed) else 0
             bounds[row] = _bound(projection, gaps[row, 0])
         else:
@@ -262,15 +262,17 @@ def _improves(best: Matches, row: int, gap: float, code: int) -> bool:
 
 
 @single_use
-def _replace_top(heap: Floats, value: float) -> None:
-    """Put a value in place of a max-heap's greatest, and sift it down."""
-    place, child = 0, 1
-    while child < len(heap):
-        child += heap[child + (child + 1 < len(heap))] > heap[child]
-        if heap[child] <= value:
-            break
-        heap[place], place, child = heap[child], child, 2 * child + 1
-    heap[place] = value
+def _insert(falling: Floats, value: float) -> None:
+    """Put a value into a sorted array, in place of its first and greatest.
+
+    It has no branch and vectorises, so for any usual k it is quicker than a heap.
+    """
+    last = len(falling) - 1
+    for place in range(last):
+        here, after = falling[place], falling[place + 1]
+        here = here if here < value else value
+        falling[place] = after if after > here else here
+    falling[last] = falling[last] if falling[last] < value else value
 
 
 @inlined

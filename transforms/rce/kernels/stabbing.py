@@ -140,6 +140,6 @@ def _test_exactly(
     held = 0
     while doubtful:
         lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
-        exact = distance(points, rows[lane], spheres.centres, sphere)
+        exact = distance(points, int(rows[lane]), spheres.centres, sphere)
         held |= (exact < spheres.radii[sphere]) << lane
     return held
