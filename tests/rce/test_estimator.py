@@ -23,7 +23,7 @@ QUERIES = [[0.5], [2.5], [50]]
     [
         tv.RCEClassifier(),
         tv.RCEClassifier(prune=True, rule="exclusive", lambda_max=5),
-        tv.RCEClassifier(rule="soft", enemies=2, scale=True, lambda_max=50),
+        tv.RCEClassifier(rule="soft", enemies=2, scale=True, lambda_max="auto"),
         tv.RCEClassifierCV(),
     ]
 )

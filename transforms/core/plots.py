@@ -6,10 +6,10 @@ import re
 import plotly.graph_objects as go
 
 COLORS = (
-    # Okabe and Ito's colours, which stay distinct under colour blindness
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    # Violet, lime and wine, which lie far from those and from GREY
-    *("#7B3FE4", "#B5D916", "#800040"),
+    # Six of Okabe and Ito's colours, which stay distinct under colour blindness
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    # Violet, lime, wine and brown. Black would fade to GREY, which means "undecided".
+    *("#7B3FE4", "#B5D916", "#800040", "#5C4A12"),
 )
 GREY = "#9AA0A6"
 

@@ -39,8 +39,18 @@ def feature_grid(
     Examples
     --------
     >>> frame = pl.DataFrame({"x": [0, 10], "y": [1, 2]})
-    >>> frame.pipe(tv.feature_grid, ["x", "y"], points=2, bounds={"y": (0, 5)}).rows()
-    [(0.0, 0.0), (10.0, 0.0), (0.0, 5.0), (10.0, 5.0)]
+    >>> frame.pipe(tv.feature_grid, ["x", "y"], points=2, bounds={"y": (0, 5)})
+    shape: (4, 2)
+    ┌──────┬─────┐
+    │ x    ┆ y   │
+    │ ---  ┆ --- │
+    │ f64  ┆ f64 │
+    ╞══════╪═════╡
+    │ 0.0  ┆ 0.0 │
+    │ 10.0 ┆ 0.0 │
+    │ 0.0  ┆ 5.0 │
+    │ 10.0 ┆ 5.0 │
+    └──────┴─────┘
     """
     check = FrameChecks("feature_grid", frame)
     names = check.numeric("features", features)

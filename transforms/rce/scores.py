@@ -26,8 +26,15 @@ def rce_scores(frame: Frame, *, truth: Columns, prefix: str = "") -> Frame:
     Examples
     --------
     >>> frame = pl.DataFrame({"y": [1, 1, 2, 2], "rce_class": [1, None, 2, 1]})
-    >>> frame.pipe(tv.rce_scores, truth="y").row(0, named=True)
-    {'n': 4, 'coverage': 0.75, 'accuracy_accepted': 0.6666666666666666, 'accuracy': 0.5}
+    >>> frame.pipe(tv.rce_scores, truth="y")
+    shape: (1, 4)
+    ┌─────┬──────────┬───────────────────┬──────────┐
+    │ n   ┆ coverage ┆ accuracy_accepted ┆ accuracy │
+    │ --- ┆ ---      ┆ ---               ┆ ---      │
+    │ i64 ┆ f64      ┆ f64               ┆ f64      │
+    ╞═════╪══════════╪═══════════════════╪══════════╡
+    │ 4   ┆ 0.75     ┆ 0.666667          ┆ 0.5      │
+    └─────┴──────────┴───────────────────┴──────────┘
     """
     check = FrameChecks("rce_scores", frame)
     actual, given = truth_and_answer(check, truth, prefix)

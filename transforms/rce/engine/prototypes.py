@@ -172,6 +172,8 @@ def _refuse_half_edit(
     check: Checks, name: str, column: pl.Series, field: pl.Series
 ) -> None:
     """Refuse a column that differs from its field: either may be the edited one."""
+    if column.equals(field):
+        return
     if column.dtype.is_nested() or column.dtype == pl.Object:
         differs = np.ones(len(field), bool)
     elif field.dtype == pl.Float64 or (

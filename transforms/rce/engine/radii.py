@@ -75,8 +75,8 @@ class RadiusSpec:
         points = pl.DataFrame(points, orient="row").unique().to_numpy(order="c")
         if (count := len(points)) == 1:
             raise self.check.error(
-                '`lambda_max="auto"` needs two different rows, but `features` are the '
-                "same in all. Pass a number."
+                '`lambda_max="auto"` needs two different rows, but all are copies of '
+                "one sample. Pass a number."
             )
         tree = search.index_spheres(points, np.zeros(count), np.zeros(count, np.int32))
         ranks = [min(self.enemies + 1, count)]

@@ -73,9 +73,9 @@ class TuningSpec:
         if threshold == np.inf:
             warnings.warn(
                 f"{self.check.verb}: every row will be rejected. Not even the most "
-                f"confident training rows show an error within {self.max_error:g}, "
-                f"which takes at least {np.ceil(1 / self.max_error):,.0f} "
-                "of them. Raise `max_error`, or train on more rows or better features.",
+                f"confident of the {len(examples.codes):,} training rows show an error "
+                f"that is clearly within {self.max_error:g}. Raise `max_error`, or "
+                "train on more rows or better features.",
                 stacklevel=2,
             )
         radii, settings = best.footprints
