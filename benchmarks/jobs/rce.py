@@ -174,11 +174,9 @@ def tuning_race(rows: int, axes: int) -> Race:
     )
 
     def grid_search() -> Any:
-        # At this size brute force beats the trees, and processes beat threads.
+        # Brute force uses every core. Here it beats the trees, and `n_jobs` slows it.
         scaler, model = StandardScaler().fit(X), KNeighborsClassifier(algorithm="brute")
-        search = GridSearchCV(
-            model, {"n_neighbors": [1, 3, 7, 15, 31, 63, 127]}, n_jobs=-1
-        )
+        search = GridSearchCV(model, {"n_neighbors": [1, 3, 7, 15, 31, 63, 127]})
         return search.fit(scaler.transform(X), y).predict(scaler.transform(new))
 
     def note(ours: Any, rivals: Any) -> str:
