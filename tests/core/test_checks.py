@@ -69,6 +69,18 @@ def test_a_selector_never_skips_a_column_of_decimal_commas():
     assert check.numeric("on", cs.starts_with("n")) == ["n"]
 
 
+@pytest.mark.parametrize(
+    "on",
+    [cs.integer(), pl.col(pl.Int64), cs.numeric().log(), cs.numeric().name.suffix("!")],
+)
+def test_no_kind_of_selector_skips_numbers_read_as_text(on):
+    check = FrameChecks("verb", pl.read_csv(b"n,x\n1,1\n2,NA\n3,3\n"))
+    with pytest.raises(TypeError, match=r"`on` would skip \"x\".*'NA'"):
+        check.numeric("on", on)
+    assert len(check.numeric("on", cs.string().str.len_chars())) == 1
+    assert len(check.numeric("on", cs.by_name("x").str.len_chars())) == 1
+
+
 def test_decimal_commas_are_found_after_many_nulls():
     frame = pl.DataFrame({"n": 1, "x": [None] * 5_000 + ["1,5"]})
     with pytest.raises(TypeError, match="'1,5'"):

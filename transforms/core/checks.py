@@ -201,16 +201,13 @@ class FrameChecks(Checks):
 
         A lazy frame cannot be read here, so its columns are left to `guarded`.
         """
-        selectors = list(filter(cs.is_selector, map(_simplified, _as_list(columns))))
+        parts = map(_simplified, _as_list(columns))
+        selectors = [part for part in parts if _selects(part)]
         roles = _by_column(taken or {})
         for name, dtype in self.schema.items() if selectors else ():
             if dtype != pl.String or name in roles:
                 continue
-            parsed = pl.LazyFrame(schema={**self.schema, name: pl.Float64})
-            if any(
-                _takes(s, parsed, name) > _takes(s, self._frame, name)
-                for s in selectors
-            ):
+            if any(_would_take(s, self.schema, name) for s in selectors):
                 if isinstance(self._frame, pl.LazyFrame):
                     self.skipped_text[name] = arg
                 else:
@@ -337,8 +334,22 @@ def _all_rows_pass(verb: str, arg: str, name: str, texts: pl.Series) -> pl.Serie
     return pl.repeat(True, len(texts), eager=True)
 
 
-def _takes(selector: Any, frame: pl.DataFrame | pl.LazyFrame, name: str) -> bool:
-    return name in frame.lazy().select(selector).collect_schema()
+def _selects(part: object) -> bool:
+    """Tell a selector, or an expression on one such as `cs.numeric().log()`."""
+    return isinstance(part, pl.Expr) and part.meta.has_multiple_outputs()
+
+
+def _would_take(selector: Any, schema: pl.Schema, name: str) -> bool:
+    """Tell whether a selector gives more columns once a text column is parsed."""
+
+    def width(dtype: type[pl.DataType]) -> int:
+        frame = pl.LazyFrame(schema={**schema, name: dtype})
+        try:
+            return len(frame.select(selector).collect_schema())
+        except PolarsError:  # an expression that wants the text
+            return 0
+
+    return max(width(pl.Float64), width(pl.Int64)) > width(pl.String)
 
 
 def _suggestion(name: str, columns: Sequence[str]) -> str:
