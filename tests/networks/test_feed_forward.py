@@ -127,6 +127,15 @@ def test_weights_stored_in_each_format_still_work(name):
     assert losses["loss"][-1] < 0.1 < losses["loss"][0]
 
 
+def test_weights_of_the_first_release_open_from_json():
+    weights = pl.read_parquet(Path(__file__).with_name("xor_weights.parquet"))
+    back = pl.read_json(weights.write_json().encode())
+    assert back.schema["history"] != weights.schema["history"]
+    frame = pl.DataFrame({"b": [0, 1], "a": [0, 0]})
+    assert tv.feed_forward(frame, back).equals(tv.feed_forward(frame, weights))
+    assert tv.loss_by_epoch(back).equals(tv.loss_by_epoch(weights))
+
+
 @pytest.mark.parametrize("hidden", [(), 60])
 @pytest.mark.parametrize(
     "classes",

@@ -22,7 +22,6 @@ LOSSES = pl.Schema(
         "optimizer": pl.String,
     }
 )
-_STRUCTS = pl.List(pl.Struct({n: t for n, t in LOSSES.items() if n != "optimizer"}))
 
 
 def to_record(classes: pl.Series, history: Sequence[Epoch], penalty: str | None) -> str:
@@ -45,8 +44,9 @@ def _rounded(value: object) -> object:
 def read_records(check: Checks, history: pl.Series) -> list[dict[str, Any]]:
     """Parse the cells of a "history" column that hold a record."""
     cells = history.drop_nulls()
-    if history.dtype == _STRUCTS:
-        frames = (cell.struct.unnest() for cell in cells if len(cell))
+    if isinstance(history.dtype, pl.List):
+        # Through JSON, a field with no values has lost its type.
+        frames = (c.struct.unnest() for c in cells if len(c) and c.dtype == pl.Struct)
         return [frame.to_dict(as_series=False) for frame in frames]
     try:
         return [dict(json.loads(cell)) for cell in cells if cell]
@@ -59,7 +59,7 @@ def read_records(check: Checks, history: pl.Series) -> list[dict[str, Any]]:
 def recorded_losses(check: FrameChecks, weights: Frame) -> Frame:
     """Unpack the epochs, on behalf of the verb that `check` speaks for."""
     check.made_by("train_network` or `fit_logistic", ["history"])
-    if check.schema["history"] not in (pl.String, _STRUCTS):
+    if check.schema["history"] not in (pl.String, pl.List):
         raise check.type_error(
             f'"history" in `{check.arg}` is {check.schema["history"]}, which is no '
             "record of training."
