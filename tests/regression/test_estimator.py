@@ -134,6 +134,21 @@ def test_the_slopes_are_kept_and_a_pandas_index_names_the_controls():
     np.testing.assert_allclose(model.fit(data).coef_, expected)
 
 
+def test_a_pandas_index_of_numbers_holds_labels_and_a_list_holds_positions():
+    data = FRAME.select("a", "x", "y").to_pandas().set_axis([1, 2, 3], axis=1)
+    by_label = tv.Residualizer(on=data.columns[:1]).fit_transform(data)
+    np.testing.assert_allclose(by_label, tv.Residualizer(on=[0]).fit_transform(data))
+    with pytest.raises(ValueError, match="no column 11"):
+        tv.Residualizer(on=data.columns[:1] + 10).fit(data)
+
+
+@pytest.mark.parametrize("arg", ["on", "factors"])
+def test_a_control_that_depends_on_other_rows_is_refused(arg):
+    above = pl.col("a") > pl.col("a").median()
+    with pytest.raises(ValueError, match='"a" looks at other rows'):
+        tv.Residualizer(**{arg: above}).fit(FRAME.select("a", "y"))
+
+
 def test_a_computed_control_is_computed_again_for_later_rows():
     frame, square = FRAME.select("a", "y"), pl.col("a") ** 2
     computed = tv.Residualizer(on=["a", square]).fit(frame[:80]).transform(frame[80:])

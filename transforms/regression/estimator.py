@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tidyverbs.core.checks import Checks, FrameChecks, Inputs
 from tidyverbs.core.estimators import feature_names, in_memory, named, one_column
-from tidyverbs.core.frames import read, spare_name
+from tidyverbs.core.frames import Computed, read, spare_name
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.regression.engine.learned import LearnedFit
 from tidyverbs.regression.engine.spec import RegressionSpec
@@ -79,8 +79,8 @@ class Residualizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # ty
         frame = self._frame(X, reset=True)
         check = FrameChecks(_CHECK.verb, frame, "X")
         unknown = check.choice("handle_unknown", self.handle_unknown, ["error", "mean"])
-        on = named(_CHECK, "on", self.on, frame.columns)
-        factors = named(_CHECK, "factors", self.factors, frame.columns)
+        on = named(_CHECK, "on", _positions(self.on, X), frame.columns)
+        factors = named(_CHECK, "factors", _positions(self.factors, X), frame.columns)
         controls = {*check.columns("on", on, optional=True)}
         controls |= {*check.keys("factors", factors)}
         targets = [name for name in frame.columns if name not in controls]
@@ -104,6 +104,12 @@ class Residualizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # ty
             intercept=self.intercept,
             tolerance=self.tolerance,
         )
+        for name in (*spec.on, *spec.factors):
+            if isinstance(name, Computed) and not name.rowwise:
+                raise check.error(
+                    f'the expression for "{name}" looks at other rows, so it would '
+                    "mean something else in `transform`. Make it a column first."
+                )
         self._fit = LearnedFit(spec, read(frame, spec.inputs), unknown == "mean")
         self.coef_ = self._fit.slopes()
         return self
@@ -150,3 +156,14 @@ class Residualizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # ty
         return pl.DataFrame(
             dict(zip(feature_names(self), columns, strict=True)), strict=False
         )
+
+
+def _positions(features: Any, X: Any) -> Any:
+    """Locate a pandas Index of numbers, which are labels, among a frame's columns."""
+    labels: Any = X.columns if hasattr(X, "iloc") else None
+    is_index = all(hasattr(index, "get_loc") for index in (features, labels))
+    if not (is_index and features.dtype.kind == labels.dtype.kind != "O"):
+        return features
+    if len(unknown := features.difference(labels)):
+        raise _CHECK.error(f"`X` has no column {unknown[0]}.")
+    return labels.get_indexer(features)
