@@ -228,7 +228,7 @@ def section() -> Section:
             ),
             Exhibit(
                 "The ensemble",
-                "Each of 64 short searches has its own rows, folds and bands, and the "
+                "Each of 48 short searches has its own rows, folds and bands, and the "
                 "ensemble is the mean of their models. The bars show the share that "
                 "chose each wavelength.",
                 spectra.pipe(tv.plot_selection, gasoline.ensemble),

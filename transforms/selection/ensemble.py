@@ -59,7 +59,7 @@ def anneal_ensemble(
         A linear scikit-learn estimator. By default, unscaled PLS that chooses its
         components. `AnnealingRegressor` and `AnnealingClassifier` take any estimator.
     members
-        The number of searches: 64 for a model with a kernel, and otherwise 16.
+        The number of searches: 48 for a model with a kernel, and otherwise 16.
     time_limit
         Seconds for all the searches. The other arguments are those of
         `anneal_features`, and apply to each search.

@@ -34,7 +34,12 @@ from tidyverbs.selection.engine.refitting import as_decisions, is_pls, may_take_
 from tidyverbs.selection.engine.search import SearchInterrupted, search
 from tidyverbs.selection.engine.spec import Moves, SearchSpec, checked_members
 from tidyverbs.selection.engine.task import Components, Task
-from tidyverbs.selection.engine.vote import ballots, count_votes, hold_searches
+from tidyverbs.selection.engine.vote import (
+    VOTED_CHANNELS,
+    ballots,
+    count_votes,
+    hold_searches,
+)
 from tidyverbs.selection.subsets import best_subsets
 
 
@@ -192,7 +197,8 @@ class AnnealingSelector(SelectorMixin, _AnnealingEstimator):  # type: ignore[mis
             raise check.error('`members` is for a vote. Pass `strategy="vote"`.')
         self.strategy_ = strategy
         if strategy == "vote":
-            self._vote(Members(task, settings, checked_members(check, self.members)))
+            count = checked_members(check, self.members)
+            self._vote(Members(task, settings, count, VOTED_CHANNELS))
         else:
             self._search(task, settings)
         return self

@@ -23,6 +23,9 @@ from tidyverbs.selection.engine.spec import SearchSpec
 from tidyverbs.selection.engine.task import Components, Task
 from tidyverbs.selection.kernels.downdating import Subset
 
+CHANNELS = 60
+"""Of a spectrum, in a member's search. More cost time, and predict no better."""
+
 ROW_SHARE = 0.8
 """Of the rows, in a member's search. Its model is then fitted to them all."""
 
@@ -71,12 +74,12 @@ def fit_ensemble(task: Task, settings: SearchSpec, count: int | None) -> Ensembl
     evaluation, features = task.evaluation, len(task.names)
     if evaluation.classifies and len(task.labels) == 1:
         raise evaluation.check.error("the target has only one class, and needs two.")
-    members = Members(task, settings, count)
+    members = Members(task, settings, count, CHANNELS)
     with Progress(evaluation.check.verb, members.count) as progress:
         found = members.search(task, ROW_SHARE, progress)
     # The kernel's last block fits all rows, whatever the folds are.
     folds = Folds(len(task.y), np.arange(1), np.arange(2))
-    pairs = sum(len(member.best.subset) ** 2 / 2 for member in found)
+    pairs = sum(len(_fitted_features(task, member)) ** 2 / 2 for member in found)
     kernel = kernel_scorer(
         task.evaluated(scoring=None), folds, strict=False, pairs=pairs
     )
@@ -116,8 +119,13 @@ def is_surely_nonlinear(task: Task) -> bool:
         return False
 
 
+def _fitted_features(task: Task, member: Member) -> Subset:
+    """Give whole bands, unless a fit's time would be the cube of their width."""
+    return member.searched if task.evaluation.is_cubic else member.best.subset
+
+
 def _fit(task: Task, kernel: KernelScorer | None, member: Member) -> MemberModel:
-    subset, counts = member.best.subset, task.evaluation.components
+    subset, counts = _fitted_features(task, member), task.evaluation.components
     count = counts[member.best.candidate] if counts else 0
     if kernel and (linear := kernel.coefficients(subset, count)):
         return MemberModel(subset, None, linear)

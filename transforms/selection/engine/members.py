@@ -16,17 +16,15 @@ from tidyverbs.selection.engine.scorer import Scorer
 from tidyverbs.selection.engine.search import Annealing
 from tidyverbs.selection.engine.spec import SearchSpec, move_shares, whole_bands
 from tidyverbs.selection.engine.task import Task
+from tidyverbs.selection.kernels.downdating import Subset
 
-KERNEL_MEMBERS, REFITTED_MEMBERS = 64, 16
+KERNEL_MEMBERS, REFITTED_MEMBERS = 48, 16
 
 FEWEST_BANDS, MOST_BANDS = 4, 50
 """Members cut a spectrum into this range of bands, evenly on a logarithmic scale."""
 
-START_SHARE = 0.35
+START_SHARE = 1 / 3
 """Of a spectrum, in a member's first subset."""
-
-SEARCHED_CHANNELS = 100
-"""A member searches on every k-th channel of a smooth spectrum, and keeps this many."""
 
 ALIKE = 0.25
 """Near channels leave under this share of the variance unexplained that far ones do."""
@@ -38,6 +36,8 @@ class Member(NamedTuple):
     """The best that one short search found."""
 
     best: ChainEntry
+    searched: Subset
+    """The features of `best` that the search saw, and those in `keep`."""
     kernel_share: float
 
 
@@ -48,6 +48,8 @@ class Members:
     task: Task
     settings: SearchSpec
     wanted: int | None
+    channels: int
+    """A member searches on every k-th channel of a spectrum, leaving this many."""
     finished: dict[int, Member] = field(default_factory=dict)
 
     @property
@@ -66,7 +68,10 @@ class Members:
         needs_rank = evaluation.kernel and evaluation.kernel.needs_rank
         if settings.sized or settings.banded or needs_rank or evaluation.is_function:
             return 0
-        return _alike_lag(self.task.x, max(SEARCHED_CHANNELS, 2 * settings.low))
+        widest = max(len(self.task.names) // max(self.channels, 2 * settings.low), 1)
+        lag = _alike_lag(self.task.x, widest)
+        # Such a model is fitted to the searched channels, and the members cover all.
+        return widest if lag and evaluation.is_cubic else lag
 
     def search(self, task: Task, row_share: float, progress: Progress) -> list[Member]:
         """Run each on a share of `task`'s rows. One that fits nothing is left out."""
@@ -135,11 +140,14 @@ class Members:
         if not best.has_result:
             return scorer.unfit("no subset could be scored. The first failed with")
         entry = best.best()
+        searched = entry.subset
         if edges is not None:  # from the searched channels to all those of their bands
-            searched = np.arange(len(self.task.names))[columns][entry.subset]
-            subset = np.array(whole_bands(edges, searched), np.uint32)
-            entry = entry._replace(subset=subset)
-        return Member(entry, best.kernel_share)
+            places = np.arange(len(self.task.names))[columns][searched]
+            entry = entry._replace(
+                subset=np.array(whole_bands(edges, places), np.uint32)
+            )
+            searched = np.union1d(places, self.settings.keep).astype(np.uint32)
+        return Member(entry, searched, best.kernel_share)
 
     def _banded(
         self, index: int, columns: slice, random: np.random.Generator
@@ -168,8 +176,8 @@ class Members:
         return banded, full
 
 
-def _alike_lag(x: Floats, channels: int) -> int:
-    """Give the largest lag at which columns are alike, that leaves so many channels.
+def _alike_lag(x: Floats, widest: int) -> int:
+    """Give the largest lag at which columns are alike, up to `widest`.
 
     It is 0 unless neighbouring columns are much more alike than distant ones, as in a
     spectrum. Columns that are all correlated, in any order, do not pass.
@@ -190,7 +198,7 @@ def _alike_lag(x: Floats, channels: int) -> int:
         return float(np.median(1 - correlations**2))
 
     limit = ALIKE * unexplained(unit.shape[1] // 3)
-    lag = max(min(x.shape[1] // channels, unit.shape[1] // 3), 1)
+    lag = min(widest, unit.shape[1] // 3)
     while lag and not unexplained(lag) < limit:
         lag = lag * 2 // 3
     return lag

@@ -75,7 +75,9 @@ def fit_candidates(
     # With too few columns for any count, scikit-learn words the error.
     pls.n_components = min(usable[-1], _rank(values)) if usable else counts[0]
     pls.fit(seen, targets)
-    models = [_truncated(fitted, count, values, targets) for count in usable or counts[:1]]
+    models = [
+        _truncated(fitted, count, values, targets) for count in usable or counts[:1]
+    ]
     return [PlsDa(each, labels) for each in models] if classifies else models
 
 

@@ -110,6 +110,11 @@ class Evaluation:
         """The size below which the model is known not to fit."""
         return self.components[0] if self.components and self.kernel else 1
 
+    @property
+    def is_cubic(self) -> bool:
+        """Say whether its kernel factorises, in time that is the features' cube."""
+        return self.kernel is not None and self.kernel.max_features < np.inf
+
     def has(self, method: str) -> bool:
         """Say whether the fitted model will have a method."""
         if self.classifies and self.components:

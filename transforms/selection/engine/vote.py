@@ -13,13 +13,16 @@ from tidyverbs.selection.engine.members import Members
 from tidyverbs.selection.engine.scorer import Scorer, SubsetScore
 from tidyverbs.selection.engine.search import search_frame
 from tidyverbs.selection.engine.spec import SearchSpec
-from tidyverbs.selection.engine.task import auto_counts
+from tidyverbs.selection.engine.task import Task, auto_counts
 
 THRESHOLDS = (0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.0)
 """The shares of the searches that may be enough, among single columns."""
 
-KEPT_SHARES = (0.45, 0.7, 1.0)
+KEPT_SHARES = (0.4, 0.7, 1.0)
 """The shares of a spectrum that may be kept."""
+
+VOTED_CHANNELS = 100
+"""Of a spectrum, in each search. A vote needs a finer view than an ensemble does."""
 
 TOLERANCE = 0.1
 """How far above the best candidate's error a smaller candidate's may be."""
@@ -37,14 +40,20 @@ def hold_searches(members: Members, progress: Progress) -> None:
     """Run the searches that will vote.
 
     Single columns get half-samples: a column that is lucky in all rows seldom is in
-    most halves. Bands are too few to be lucky, and gain more from the rows. PLS
-    chooses its own components for them, as one count does not suit every few bands.
+    most halves. Bands are too few to be lucky, and gain more from the rows.
     """
-    task = members.task
-    if members.stride and task.evaluation.components and not task.evaluation.tunes:
-        counts = {*auto_counts(len(task.y)), *task.evaluation.components}
-        task = task.evaluated(components=tuple(sorted(counts)))
-    members.search(task, ROW_SHARE if members.stride else 0.5, progress)
+    members.search(
+        _voting_task(members), ROW_SHARE if members.stride else 0.5, progress
+    )
+
+
+def _voting_task(members: Members) -> Task:
+    """Let PLS choose its components for bands, as no one count suits them all."""
+    task, evaluation = members.task, members.task.evaluation
+    if not (members.stride and evaluation.components) or evaluation.tunes:
+        return task
+    counts = {*auto_counts(len(task.y)), *evaluation.components}
+    return task.evaluated(components=tuple(sorted(counts)))
 
 
 def count_votes(members: Members, *, scored: bool = True) -> Vote:
@@ -64,7 +73,7 @@ def count_votes(members: Members, *, scored: bool = True) -> Vote:
     distinct = {choice.tobytes(): choice for choice in choices}.values()
     subsets = [np.flatnonzero(choice).astype(np.uint32) for choice in distinct]
 
-    scorer = Scorer(task, searching=True, pairs=0)
+    scorer = Scorer(voting := _voting_task(members), searching=True, pairs=0)
     scores = [scorer.score(subset) for subset in subsets]
     losses = np.array([score.error + score.surrogate for score in scores])
     if math.isinf(best := losses.min()):
@@ -73,6 +82,8 @@ def count_votes(members: Members, *, scored: bool = True) -> Vote:
     if not members.stride:
         good &= losses <= losses[-1]
     first = int(good.argmax())
+    if voting is not task:  # report the error of the user's own model
+        scores[first] = Scorer(task, searching=True, pairs=0).score(subsets[first])
     return Vote(list(distinct)[first], votes, scores[first])
 
 
