@@ -18,7 +18,7 @@ Its steps are planned for a quarter of this, as subsets may grow. A subset costs
 kernel's operations, and a refit a fixed share. The chain cools as it spends.
 """
 
-MEMBER_BUDGET = BUDGET / 16
+MEMBER_BUDGET = BUDGET / 64
 FEWEST_MEMBER_STEPS = 40
 
 GUIDE = 0.5
@@ -50,7 +50,9 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
     high = _high(scorer, settings)
     sizes = np.arange(high + 1.0)
     costs = scorer.kernel.costs(sizes) if scorer.kernel else 0 * sizes
-    budget, fewest = BUDGET, refit_steps(len(free))
+    # A classifier's surrogate always favours more features, so it gets no overrun.
+    budget = BUDGET / 4 if task.evaluation.classifies else BUDGET
+    fewest = refit_steps(len(free))
     if settings.short:
         budget, fewest = MEMBER_BUDGET, FEWEST_MEMBER_STEPS
     return ChainSpec(
