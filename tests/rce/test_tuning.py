@@ -79,6 +79,19 @@ def test_where_labels_are_random_all_rows_are_rejected_with_a_warning(rows, axes
     with pytest.warns(UserWarning, match="tune_prototypes: every row will be rejected"):
         prototypes = tune(train, max_error=0.1)
     assert scores(train, prototypes)["coverage"] == 0
+    if axes < 10:
+        stored = pl.read_ndjson(prototypes.write_ndjson().encode())
+        assert scores(train, stored)["coverage"] == 0
+
+
+@pytest.mark.parametrize(("wild", "count"), [(9999, 1), (-999, 15), (1e20, 3)])
+def test_a_few_wild_values_do_not_hide_a_feature(wild, count):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 2500)
+    X = rng.normal(size=(2500, 3)) + np.outer(y, [4, 0, 0])  # at best, 97.7% right
+    X[:count, 0] = wild
+    model = tv.RCEClassifierCV().fit(X[:500], y[:500])
+    assert model.score(X[500:], y[500:]) > 0.95
 
 
 def test_a_threshold_accepts_the_most_rows_and_never_parts_equals():

@@ -8,6 +8,7 @@ from tidyverbs.core.threads import in_parallel
 BINS = 8
 MIN_WEIGHT = 0.01
 """No feature is dropped outright, so a wild value in any one makes a row unknown."""
+TAIL, MAX_INFLATION = 0.05, 5
 
 
 def deviations(points: Floats) -> Floats:
@@ -19,6 +20,18 @@ def deviations(points: Floats) -> Floats:
         return float(((values - low) / span).std() * span or span) if span else 1.0
 
     return np.array(in_parallel(deviation, list(points.T)))
+
+
+def candidate_deviations(points: Floats) -> list[Floats]:
+    """Give the `deviations`, and a second set if a few wild values inflate any.
+
+    A slip or a fill value such as 9999 would squeeze all the other rows together. In
+    the second set, such a feature has the deviation of its winsorised values.
+    """
+    low, high = np.quantile(points, [TAIL, 1 - TAIL], axis=0)
+    plain, robust = deviations(points), deviations(points.clip(low, high))
+    inflated = (low < high) & (plain > MAX_INFLATION * robust)
+    return [plain, np.where(inflated, robust, plain)] if inflated.any() else [plain]
 
 
 def relevance(points: Floats, codes: Codes) -> Floats:

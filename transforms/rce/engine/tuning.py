@@ -16,7 +16,7 @@ from tidyverbs.rce.engine import search
 from tidyverbs.rce.engine.evidence import TIE, Ranking
 from tidyverbs.rce.engine.prototypes import Settings
 from tidyverbs.rce.engine.radii import enemy_distances
-from tidyverbs.rce.engine.scales import deviations, relevance, weighted
+from tidyverbs.rce.engine.scales import candidate_deviations, relevance, weighted
 from tidyverbs.rce.engine.spec import Examples, Footprints
 
 ENEMIES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -32,11 +32,22 @@ SOFTNESS = 0.2
 """A row that is won by less than about this share of its hits counts partly as lost."""
 
 
+class Weighting(NamedTuple):
+    """The features' deviations, and the power of their relevance."""
+
+    deviations: Floats
+    power: float
+
+    def scales(self, shares: Floats) -> Floats:
+        """Give what each feature is divided by, for these shares of relevance."""
+        return weighted(self.deviations, shares, self.power)
+
+
 class Trial(NamedTuple):
     """The best count of enemies under one weighting."""
 
     score: float
-    power: float
+    weighting: Weighting
     enemies: int
     footprints: Footprints
 
@@ -62,15 +73,15 @@ class TuningSpec:
             )
         tuner = _Tuner(examples.points, examples.codes, self.check.verb)
         sample = tuner.sample(MAX_SCALING_ROWS)
-        best = max(
-            (tuner.trial(power, sample) for power in POWERS), key=lambda t: t.score
-        )
+        weightings = [Weighting(d, power) for d in tuner.deviations for power in POWERS]
+        best = max((tuner.trial(w, sample) for w in weightings), key=lambda t: t.score)
         if len(sample) < len(examples.codes):
-            best = tuner.trial(best.power, tuner.order)
+            best = tuner.trial(best.weighting, tuner.order)
         if self.max_error is None:
             return best
         threshold = min_margin(*tuner.honest_margins(best), self.max_error)
         if threshold == np.inf:
+            threshold = 1.0  # above every margin; JSON would store infinity as a null
             warnings.warn(
                 f"{self.check.verb}: every row will be rejected. Not even the most "
                 f"confident of the {len(examples.codes):,} training rows show an error "
@@ -110,9 +121,10 @@ class _Tuner:
 
     def __init__(self, points: Floats, codes: Codes, title: str) -> None:
         self.points, self.codes, self.title = points, codes, title
-        self.deviations, self.shares = deviations(points), relevance(points, codes)
+        self.deviations = candidate_deviations(points)
+        self.shares = relevance(points, codes)
         direction = np.random.default_rng(0).normal(size=points.shape[1])
-        standard = (points - points.min(axis=0)) / self.deviations
+        standard = (points - points.min(axis=0)) / self.deviations[0]
         self.order = np.lexsort(((standard * direction).sum(axis=1), codes))
 
     def sample(self, most: int) -> Ints:
@@ -120,9 +132,9 @@ class _Tuner:
         firsts = np.flatnonzero(np.diff(self.codes[self.order], prepend=-1))
         return self.order[np.union1d(_evenly(len(self.order), most), firsts)]
 
-    def trial(self, power: float, rows: Ints) -> Trial:
+    def trial(self, weighting: Weighting, rows: Ints) -> Trial:
         """Train on `rows`, and score each count of enemies by smoothed accuracy."""
-        settings = Settings(weighted(self.deviations, self.shares, power), "soft")
+        settings = Settings(weighting.scales(self.shares), "soft")
         codes = self.codes[rows]
         fewest = len(codes) - np.bincount(codes).max()
         counts = [k for k in ENEMIES if k < fewest] or [1]
@@ -135,7 +147,8 @@ class _Tuner:
         scores = np.tanh(signed / SOFTNESS).mean(axis=1).round(9)
         best, result = scores.argmax(), np.empty(len(self.codes))
         result[rows] = radii[:, best]
-        return Trial(scores[best], power, counts[best], Footprints(result, settings))
+        footprints = Footprints(result, settings)
+        return Trial(scores[best], weighting, counts[best], footprints)
 
     def honest_margins(self, trial: Trial) -> tuple[Floats, Flags]:
         """Give left-out rows' margins, and whether each was classified wrongly.
@@ -150,7 +163,7 @@ class _Tuner:
             rows, others = sample[fold::folds], np.ones(len(self.codes), bool)
             others[rows] = False
             shares = relevance(self.points[others], self.codes[others])
-            settings = Settings(weighted(self.deviations, shares, trial.power))
+            settings = Settings(trial.weighting.scales(shares))
             points, counts = settings.scaled(self.points), [trial.enemies]
             _, ranking = leave_one_out(points, self.codes, counts, rows, self.title)
             margins.append(ranking.margins()[0])
