@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import psutil
+import pyarrow as pa
 
 TURN = 0.3
 """Seconds for which an entrant's call is repeated."""
@@ -73,6 +74,7 @@ def measure(
 
 def _first_turn(entrant: Entrant, warm: bool) -> Timing:
     gc.collect()
+    pa.default_memory_pool().release_unused()  # or reused memory would not count
     with PeakMemory() as memory:
         best, result = _timed(entrant.call)
     if not warm:  # that call may have compiled

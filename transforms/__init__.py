@@ -56,4 +56,4 @@ else:
         return [*__all__, "__version__", "datasets"]
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
