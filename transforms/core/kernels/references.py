@@ -50,21 +50,18 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 
 @lower_getattr_generic(_Reference)
 def _read(context: Any, builder: Any, kind: _Reference, value: Any, name: str) -> Any:
-    index, whole = kind.target.fields.index(name), context.get_value_type(kind.target)
-    pointer = builder.bitcast(value, _pointer_to(context, kind.target))
-    path = [cgutils.int32_t(0), cgutils.int32_t(index)]
-    field = builder.gep(pointer, path, inbounds=True, source_etype=whole)
-    field = builder.bitcast(field, _pointer_to(context, kind.target[index]))
-    return builder.load(field, typ=context.get_value_type(kind.target[index]))
-
-
-def _pointer_to(context: Any, kind: Any) -> Any:
-    return context.get_value_type(types.CPointer(kind))
+    index = kind.target.fields.index(name)
+    pointer = builder.bitcast(
+        value, context.get_value_type(types.CPointer(kind.target))
+    )
+    field = cgutils.gep_inbounds(builder, pointer, 0, index)
+    return context.unpack_value(builder, kind.target[index], field)
 
 
 def _by_reference(_: Any, fields: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, values[0])
+        slot = cgutils.alloca_once(builder, context.get_data_type(fields))
+        context.pack_value(builder, fields, values[0], slot)
         return builder.bitcast(slot, context.get_value_type(signature.return_type))
 
     return _Reference(fields)(fields), lower
