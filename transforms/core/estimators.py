@@ -51,10 +51,11 @@ def require_numbers(check: Checks, arg: str, values: Any) -> None:
         frame = pl.DataFrame(values)
         FrameChecks(check.verb, frame).numeric(arg, frame.columns)
     elif hasattr(values, "select_dtypes"):  # pandas
-        others = values.infer_objects().select_dtypes(exclude=["number", "bool"])
-        if len(others.columns):
-            name = others.columns[0]
-            raise check.type_error(f'`{arg}` must be numeric, but "{name}" is not.')
+        for place, (name, dtype) in enumerate(values.dtypes.items()):
+            if dtype.kind == "O":  # Python's numbers may be among its objects
+                dtype = values.iloc[:, place].infer_objects().dtype
+            if dtype.kind not in "biufc":
+                raise check.type_error(f'`{arg}` must be numeric, but "{name}" is not.')
     elif isinstance(values, np.ndarray) and values.dtype.kind in "OSTU":
         for value in values.flat:
             if isinstance(value, str | bytes):
