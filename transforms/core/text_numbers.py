@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
-_DIGIT = r"[0-9]"
+_DIGIT = r"^[^#]*[0-9]"
+"""A digit, unless it is in a spreadsheet's error such as "#DIV/0!"."""
 _NUMBER = (
     r"^\s*[-+]?([0-9]*|[0-9]{1,3}([.,' ][0-9]{3})+)([.,][0-9]*)?([eE][-+]?[0-9]+)?\s*$"
 )
