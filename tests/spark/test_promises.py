@@ -237,16 +237,16 @@ def test_sparks_spellings_of_an_offset_are_understood(spelling, zone):
     assert polars_zone(spelling) == zone
 
 
-def test_only_a_local_session_needs_java():
-    code = """if True:
-        import os
-        os.environ.update(JAVA_HOME="nowhere", PATH="")
-        import tidyverbs.spark as tvs
-        print(tvs.moving_average.__name__)
-        tvs.local_session()
-    """
+def test_only_a_local_session_needs_java(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import tidyverbs.spark as tvs\n"
+        "print(tvs.moving_average.__name__)\n"
+        "tvs.local_session()\n"
+    )
+    env = classic_env(JAVA_HOME="nowhere", PATH="")
     run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, env=classic_env()
+        [sys.executable, script], capture_output=True, text=True, env=env
     )
     assert run.stdout == "moving_average\n"
     assert "RuntimeError: local_session needs" in run.stderr.splitlines()[-1]
