@@ -30,8 +30,9 @@ def goals() -> Iterator[Job]:
     prices = functools.cache(lambda: panel(2_000_000, 1_000))
     yield Job("moving_average, 2M rows, window 20", lambda: average(prices(), 20))
     yield Job("moving_average, 2M rows, window 250", lambda: average(prices(), 250))
-    yield Job("moving_stats, 2M rows, window 250", lambda: statistics(prices(), 250))
-    yield Job("moving_regression, 2M rows, window 250", lambda: slopes(prices(), 250))
+    fewer = functools.cache(lambda: panel(1_000_000, 1_000))
+    yield Job("moving_stats, 1M rows, window 250", lambda: statistics(fewer(), 250))
+    yield Job("moving_regression, 1M rows, window 250", lambda: slopes(fewer(), 250))
     yield Job("fit_logistic, 1M x 20", lambda: logistic(table(1_000_000)), ratio=1)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 
 from pyspark.sql import SparkSession
@@ -52,4 +53,8 @@ def local_session(
         "spark.sql.shuffle.partitions": str(os.cpu_count() or 1),
         **(config or {}),
     }
-    return SparkSession.builder.master(master).config(map={**settings}).getOrCreate()
+    builder = SparkSession.builder.master(master).config(map={**settings})
+    with warnings.catch_warnings():
+        # A local Connect server starts with its settings, and is then sent them again.
+        warnings.filterwarnings("ignore", "Failed to set .*CANNOT_MODIFY")
+        return builder.getOrCreate()
