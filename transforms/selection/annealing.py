@@ -201,7 +201,9 @@ def assess_annealing(
         )
 
     task = spec.task(read(check.guarded(frame), spec.columns))
-    outer, rows, candidates = task.folds("outer_cv", outer_cv), [], []
+    outer = task.folds("outer_cv", outer_cv)
+    rows: list[list[Any]] = []
+    candidates: list[int] = []
     counts = task.evaluation.components
     with Progress(check.verb, len(outer)) as progress:
         for fold, (train, test) in enumerate(outer):
