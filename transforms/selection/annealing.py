@@ -212,7 +212,7 @@ def assess_annealing(
             count = best.get("components", counts[0] if counts else 0)
             holdout = holdout_error(task, split, best["features"], count)
             baseline = holdout_error(task, split, task.names, tuned_count(inner))
-            errors = [best["search_error"], holdout, baseline]
+            errors: list[float | None] = [best["search_error"], holdout, baseline]
             rows.append([fold, len(test), best["features"], *errors])
             candidates.append(counts.index(count) if counts else 0)
     result = pl.DataFrame(rows, _ASSESSMENT, orient="row")
