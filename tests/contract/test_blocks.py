@@ -13,7 +13,8 @@ import tidyverbs as tv
 from tidyverbs.core import threads
 
 X, XY = ["a", "b", "c"], ["a", "b"]
-MANY, SOME, FEW = 700_000, 60_000, 3_000
+ALL, MANY, SOME, FEW = 2_200_000, 700_000, 60_000, 3_000
+LAGS = [f"lag{i}" for i in range(9)]
 SERIES = {"by": "firm", "order_by": "time"}
 FIT = {"on": X, "factors": ["firm", "site"]}
 SEARCH = {"target": "y", "model": PLSRegression(1), "steps": 30}
@@ -22,13 +23,14 @@ SEARCH = {"target": "y", "model": PLSRegression(1), "steps": 30}
 @functools.cache
 def table():
     rng = np.random.default_rng(0)
-    a, b, c, noise = rng.normal(size=(4, MANY))
+    a, b, c, noise = rng.normal(size=(4, ALL))
     return pl.DataFrame({"a": a, "b": b, "c": c, "y": a - b + noise}).with_columns(
+        *(pl.col("a").shift(-lag).alias(name) for lag, name in enumerate(LAGS, 1)),
         kind=pl.col("y") > 0,
-        firm=rng.integers(0, 300, MANY),
-        site=rng.integers(0, 40, MANY),
-        time=rng.permutation(MANY),
-        date=pl.Series(rng.integers(19_000, 20_000, MANY)).cast(pl.Date),
+        firm=rng.integers(0, 300, ALL),
+        site=rng.integers(0, 40, ALL),
+        time=rng.permutation(ALL),
+        date=pl.Series(rng.integers(19_000, 20_000, ALL)).cast(pl.Date),
     )
 
 
@@ -45,7 +47,7 @@ def call(verb, rows, *args, **kwargs):
 
 
 CALLS = [
-    call("moving_average", MANY, "y", window=50),
+    call("moving_average", ALL, "y", window=50),
     call("moving_average", MANY, "y", window="9d", by="firm", order_by="date"),
     call("moving_average", MANY, "y", half_life=20, **SERIES),
     call("moving_stats", MANY, "y", stats=["std", "max"], window=20, **SERIES),
@@ -62,7 +64,7 @@ CALLS = [
     call("tune_prototypes", SOME // 3, X, label="kind", max_error=0.1),
     call("rce_classify", MANY // 2, prototypes),
     call("rce_classify", MANY // 2, prototypes, rule="soft"),
-    call("every_subset", SOME, X, target="y", model=LinearRegression()),
+    call("every_subset", FEW, X + LAGS, target="y", model=LinearRegression()),
     call("anneal_features", FEW, X, **SEARCH, chains=4),
     call("assess_annealing", FEW, X, **SEARCH),
     call("anneal_ensemble", FEW, X, target="y"),

@@ -323,6 +323,7 @@ def test_tiny_frames_work_or_say_why_not(case, rows):
 
 
 @every(lambda case: case.named_columns())
+@pytest.mark.filterwarnings("ignore:.*classes are separated")
 def test_a_type_that_polars_only_carries_works_or_is_refused_by_name(case):
     frame = case.frame()
     months = pd.period_range("2024-01", periods=len(frame), freq="M")
@@ -332,6 +333,7 @@ def test_a_type_that_polars_only_carries_works_or_is_refused_by_name(case):
 
 
 @every(lambda case: "label" in case.kwargs and case.does != "plots")
+@pytest.mark.filterwarnings("ignore:.*classes are separated")
 def test_a_measurement_is_no_label(case):
     frame, label = pl.concat([case.frame()] * 5), case.kwargs["label"]
     measured = frame.with_columns((pl.int_range(pl.len()) / 4).alias(label))

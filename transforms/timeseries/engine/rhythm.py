@@ -56,4 +56,5 @@ def _next_beats(days: Codes) -> Codes:
     gap = days[0] - days[1]
     weekly = (gap == days[1] - days[2]) & (gap % 7 == 0)
     beats = [last_day_of(months[0] + step), days[0] + gap]
-    return np.select([monthly, weekly], beats, NEVER).astype(np.int32)
+    due: Codes = np.select([monthly, weekly], beats, NEVER)
+    return due
