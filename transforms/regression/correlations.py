@@ -48,8 +48,15 @@ def partial_corr(
     --------
     >>> data = pl.DataFrame({"a": [2, 4, 15, 20], "b": [1, 2, 3, 4], "z": [0, 0, 1, 1]})
     >>> pairs = data.pipe(tv.partial_corr, ["a", "b"], on="z")
-    >>> pairs.select("x", "y", pl.col("estimate", "p_value").round(6), "df").row(0)
-    ('a', 'b', 0.919145, 0.257762, 1)
+    >>> pairs.select("x", "y", pl.col("estimate", "p_value").round(6), "df")
+    shape: (1, 5)
+    ┌─────┬─────┬──────────┬──────────┬─────┐
+    │ x   ┆ y   ┆ estimate ┆ p_value  ┆ df  │
+    │ --- ┆ --- ┆ ---      ┆ ---      ┆ --- │
+    │ str ┆ str ┆ f64      ┆ f64      ┆ i64 │
+    ╞═════╪═════╪══════════╪══════════╪═════╡
+    │ a   ┆ b   ┆ 0.919145 ┆ 0.257762 ┆ 1   │
+    └─────┴─────┴──────────┴──────────┴─────┘
     """
     check = FrameChecks("partial_corr", frame)
     spec = RegressionSpec.checked(

@@ -75,8 +75,17 @@ def selection_frequency(assessment: Frame) -> Frame:
     Examples
     --------
     >>> assessment = pl.DataFrame({"features": [["a", "b"], ["b"], ["b", "c"], ["a"]]})
-    >>> assessment.pipe(tv.selection_frequency).rows()
-    [('b', 0.75), ('a', 0.5), ('c', 0.25)]
+    >>> assessment.pipe(tv.selection_frequency)
+    shape: (3, 2)
+    ┌─────────┬───────────┐
+    │ feature ┆ frequency │
+    │ ---     ┆ ---       │
+    │ str     ┆ f64       │
+    ╞═════════╪═══════════╡
+    │ b       ┆ 0.75      │
+    │ a       ┆ 0.5       │
+    │ c       ┆ 0.25      │
+    └─────────┴───────────┘
     """
     check = FrameChecks("selection_frequency", assessment, "assessment")
     require_name_lists(check, "assess_annealing")

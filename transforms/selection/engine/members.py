@@ -20,7 +20,7 @@ from tidyverbs.selection.kernels.downdating import Subset
 
 KERNEL_MEMBERS, REFITTED_MEMBERS = 48, 16
 
-FEWEST_BANDS, MOST_BANDS = 4, 50
+MIN_BANDS, MAX_BANDS = 4, 50
 """Members cut a spectrum into this range of bands, evenly on a logarithmic scale."""
 
 START_SHARE = 1 / 3
@@ -157,7 +157,7 @@ class Members:
         searched = np.arange(features)[columns]
         # The golden ratio spreads any number of members evenly over the range.
         place = (0.5 + index * 0.618034) % 1
-        bands = FEWEST_BANDS * (MOST_BANDS / FEWEST_BANDS) ** place
+        bands = MIN_BANDS * (MAX_BANDS / MIN_BANDS) ** place
         width = max(len(searched) / bands, 1.0)
         cuts = np.arange(width * random.random(), len(searched), width).round()
         edges = np.unique([0, *cuts, len(searched)]).astype(np.int64)
@@ -189,7 +189,7 @@ def _alike_lag(x: Floats, widest: int) -> int:
         centred[missing] = 0.0
         lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred))
     varies = lengths > 1e-12 * np.abs(filled).max(axis=0, initial=0)
-    if varies.sum() < 5 * FEWEST_BANDS:
+    if varies.sum() < 5 * MIN_BANDS:
         return 0
     unit = centred[:, varies] / lengths[varies]
 
