@@ -24,6 +24,11 @@ def collated(spark, key="key collate UNICODE_CI_AI"):
     return rows.selectExpr(*(f"{key} key" if n == "key" else n for n in rows.columns))
 
 
+def rows_of(frame):
+    """Read through Arrow, as Spark 4.0.0's `collect` gives no rows of collated text."""
+    return set(pl.DataFrame(frame.toArrow()).rows())
+
+
 @pytest.mark.parametrize(
     ("verb", "subject", "role", "options"),
     [
@@ -46,14 +51,14 @@ def test_a_group_is_named_by_one_spelling_and_its_rows_keep_theirs(spark):
         return rows.select(spelt=pl.col("key").unique().sort().str.join())
 
     ours = collated(spark).transform(tvs.for_each_group, chain, by="key")
-    assert set(map(tuple, ours.collect())) == {("A", "Aaá"), ("B", "Bb"), (None, "")}
+    assert rows_of(ours) == {("A", "Aaá"), ("B", "Bb"), (None, "")}
 
 
 def test_a_collation_counts_inside_a_struct(spark):
     rows = collated(spark, "named_struct('k', key collate UNICODE_CI_AI)")
-    ours = rows.transform(tvs.partial_corr, ["y", "z"], by="key").collect()
+    ours = rows.transform(tvs.partial_corr, ["y", "z"], by="key")
     expected = spellings().pipe(tv.partial_corr, ["y", "z"], by="same")
-    assert {(r.key.k, r.n) for r in ours} == set(expected.select("same", "n").rows())
+    assert rows_of(ours.select("key.k", "n")) == set(expected.select("same", "n").rows())
 
 
 def test_labels_follow_their_collation(spark):
