@@ -48,7 +48,7 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
         return dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
 
 
-@lower_getattr_generic(_Reference)
+@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
 def _read(context: Any, builder: Any, kind: _Reference, value: Any, name: str) -> Any:
     index = kind.target.fields.index(name)
     pointer = builder.bitcast(
