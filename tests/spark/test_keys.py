@@ -58,7 +58,9 @@ def test_a_collation_counts_inside_a_struct(spark):
     rows = collated(spark, "named_struct('k', key collate UNICODE_CI_AI)")
     ours = rows.transform(tvs.partial_corr, ["y", "z"], by="key")
     expected = spellings().pipe(tv.partial_corr, ["y", "z"], by="same")
-    assert rows_of(ours.select("key.k", "n")) == set(expected.select("same", "n").rows())
+    assert rows_of(ours.select("key.k", "n")) == set(
+        expected.select("same", "n").rows()
+    )
 
 
 def test_labels_follow_their_collation(spark):
