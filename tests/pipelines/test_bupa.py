@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import plotly
 import polars as pl
 import pytest
 
@@ -52,5 +53,6 @@ def test_the_section_agrees_with_every_published_figure_and_stays_small():
     assert "no diagnosis" in section.text
     contents = [exhibit.content for exhibit in section.exhibits]
     assert [len(c) for c in contents if isinstance(c, pl.DataFrame)] == [3, 144, 144]
-    # Plotly 5 writes arrays as text, which takes 1.6 MB where later ones take under 1.
-    assert sum(len(c.to_json()) for c in contents[:3]) < 2_000_000
+    # Plotly 5 writes arrays as text, where later releases pack them.
+    limit = 2_000_000 if plotly.__version__.startswith("5.") else 1_000_000
+    assert sum(len(c.to_json()) for c in contents[:3]) < limit
