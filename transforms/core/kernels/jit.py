@@ -9,7 +9,7 @@ import functools
 import gc
 import hashlib
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -19,6 +19,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError(
@@ -29,19 +30,23 @@ if numba.config.DISABLE_JIT:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@contextlib.contextmanager
-def _without_gc() -> Iterator[None]:
-    """Pause the cycle collector, which would take an eighth of a compilation's time.
+def _compile_quickly(compile_: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile with the cycle collector paused, which would take an eighth of the time.
 
     numba compiles under one lock, so no other thread is in here.
     """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        return compile_(*arguments)
     finally:
         if was_enabled:
             gc.enable()
+
+
+# CPython keeps frames in small chunks, and asks the system for one at every call that
+# crosses an edge, which can cost a compilation seconds. A large frame gets a large one.
+_compile_quickly.__code__ = _compile_quickly.__code__.replace(co_stacksize=2**16)
 
 
 class Jit:
@@ -54,7 +59,8 @@ class Jit:
         compiled = numba.njit(
             nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self._options
         )(function)
-        compiled._compiler.compile = _without_gc()(compiled._compiler.compile)
+        compiler = compiled._compiler
+        compiler.compile = functools.partial(_compile_quickly, compiler.compile)
         # With nowhere to write a cache, each process compiles for itself.
         with contextlib.suppress(RuntimeError):
             if "pipeline_class" not in self._options:  # a fragment has no machine code
@@ -102,26 +108,27 @@ no_alloc_kernel = Jit(_nrt=False)
 It can do without reference counts, which threads would contend for at every call.
 """
 
-inner = Jit(_nrt=False, no_cpython_wrapper=True)
-"""Compile, in less time, a function that allocates nothing and only kernels call."""
+_FRAGMENT = {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_rewrites": True,
+    "pipeline_class": _FragmentCompiler,
+}
 
-inlined = Jit(_nrt=False, no_cpython_wrapper=True, forceinline=True)
-"""As `inner`, for a few lines that belong in their caller's body."""
+inner = Jit(**_FRAGMENT)
+"""Compile a function that allocates nothing and only kernels call, as part of them.
 
-single_use = Jit(_nrt=False, no_cpython_wrapper=True, inline="always")
+With machine code of its own, LLVM would work through it again in each caller above it.
+It is spared numba's rewrite passes too, so it cannot slice a tuple.
+"""
+
+inlined = Jit(**_FRAGMENT, forceinline=True)
+"""As `inner`, for a function that belongs in its caller's body."""
+
+single_use = Jit(**_FRAGMENT, inline="always")
 """As `inlined`, for a function with one caller: the two compile as one, and sooner."""
 
-fragment = Jit(
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_rewrites=True,
-    forceinline=True,
-    pipeline_class=_FragmentCompiler,
-)
-"""As `inlined`, for deep calls: only the outermost kernel is optimised and cached.
-
-Otherwise LLVM works through a function again in each caller above it.
-"""
+fragment = inlined
 
 non_literal = cast(Callable[[int], int], np.int64)
 """Wrap a constant argument, for which numba would compile the callee once more."""
@@ -142,7 +149,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method first imports its whole compiler, for 0.2 s.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
