@@ -12,7 +12,7 @@ import polars as pl
 import polars.selectors as cs
 from polars.exceptions import ColumnNotFoundError, PolarsError
 
-from tidyverbs.core.frames import Computed, Frame, col, read
+from tidyverbs.core.frames import Computed, Frame, Types, col, read
 from tidyverbs.core.text_numbers import ADVICE, TextTally, unparsed_cell
 
 Columns: TypeAlias = str | Sequence[str] | cs.Selector
@@ -109,7 +109,7 @@ class Checks:
             raise self.error(f"`{arg}` must be at most {high:,}, not {value:,}.")
 
 
-class _Schema(pl.Schema):
+class _Schema(dict[str, pl.DataType]):
     """A frame's schema, which also gives the type of a `Computed` column."""
 
     def __missing__(self, name: str) -> pl.DataType:
@@ -131,7 +131,11 @@ class FrameChecks(Checks):
                 f"not {kind.__module__.partition('.')[0]}.{kind.__name__}.{hint}"
             )
         self.arg = arg
-        self.schema: pl.Schema = _Schema(frame.collect_schema(), check_dtypes=False)
+        self.schema: Mapping[str, pl.DataType] = _Schema(
+            frame.collect_schema()
+            if isinstance(frame, pl.LazyFrame)
+            else zip(frame.columns, frame.dtypes, strict=True)  # thrice as fast
+        )
         self._frame = frame
         self.skipped_text: dict[str, str] = {}
         """A lazy frame's text columns that a selector skipped, with its argument."""
@@ -150,13 +154,14 @@ class FrameChecks(Checks):
         an `optional` argument may be None or an empty list.
         """
         roles = _by_column(taken or {})
-        parts = [] if columns is None else list(map(_simplified, _as_list(columns)))
+        parts = [] if columns is None else _parts(columns)
         if not parts and not optional:
             raise self.error(f"`{arg}` must name at least one column.")
         found: dict[str, bool] = {}  # each column, and whether it was named outright
         for part in parts:
             if isinstance(part, str):
-                self._require_free(arg, part, roles)
+                if part not in self.schema or part in roles:
+                    self._require_free(arg, part, roles)
                 if found.get(part):
                     raise self.error(f'`{arg}` names "{part}" twice.')
                 found[part] = True
@@ -186,8 +191,7 @@ class FrameChecks(Checks):
         """Resolve columns that must be integers, floats, decimals or Booleans."""
         names = self.columns(arg, columns, taken=taken, optional=optional)
         for name in names:
-            dtype = self.schema[name]
-            if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+            if not _holds_numbers(type(self.schema[name])):
                 raise self.type_error(
                     f'`{arg}` must be numeric, but "{name}" is {self.describe(name)}'
                 )
@@ -201,11 +205,10 @@ class FrameChecks(Checks):
 
         A lazy frame cannot be read here, so its columns are left to `guarded`.
         """
-        parts = map(_simplified, _as_list(columns))
-        selectors = [part for part in parts if _selects(part)]
+        selectors = [p for p in _parts(columns) if type(p) is not str and _selects(p)]
         roles = _by_column(taken or {})
         for name, dtype in self.schema.items() if selectors else ():
-            if dtype != pl.String or name in roles:
+            if type(dtype) is not pl.String or name in roles:
                 continue
             if any(_would_take(s, self.schema, name) for s in selectors):
                 if isinstance(self._frame, pl.LazyFrame):
@@ -287,7 +290,7 @@ class FrameChecks(Checks):
         if name not in self.schema and not isinstance(name, Computed):
             raise ColumnNotFoundError(
                 f'{self.verb}: `{arg}` names "{name}", which isn\'t a column.\n'
-                + _suggestion(name, self.schema.names())
+                + _suggestion(name, list(self.schema))
             )
         if name in roles:
             raise self.error(f'"{name}" cannot be both `{roles[name]}` and in `{arg}`.')
@@ -334,12 +337,17 @@ def _all_rows_pass(verb: str, arg: str, name: str, texts: pl.Series) -> pl.Serie
     return pl.repeat(True, len(texts), eager=True)
 
 
+@functools.cache
+def _holds_numbers(kind: type[pl.DataType]) -> bool:
+    return kind.is_numeric() or kind in (pl.Boolean, pl.Null)
+
+
 def _selects(part: object) -> bool:
     """Tell a selector, or an expression on one such as `cs.numeric().log()`."""
     return isinstance(part, pl.Expr) and part.meta.has_multiple_outputs()
 
 
-def _would_take(selector: Any, schema: pl.Schema, name: str) -> bool:
+def _would_take(selector: Any, schema: Types, name: str) -> bool:
     """Tell whether a selector gives more columns once a text column is parsed."""
 
     def width(dtype: type[pl.DataType]) -> int:
@@ -373,6 +381,10 @@ def _by_column(taken: Roles) -> dict[str, str]:
         for role, names in taken.items()
         for name in ([names] if isinstance(names, str) else names or ())
     }
+
+
+def _parts(columns: object) -> list[object]:
+    return [p if type(p) is str else _simplified(p) for p in _as_list(columns)]
 
 
 def _simplified(part: object) -> object:

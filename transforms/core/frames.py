@@ -6,7 +6,7 @@ it is declared to treat each row alone.
 """
 
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import TypeAlias, TypeVar
@@ -76,6 +76,8 @@ class Computed(str):
     @classmethod
     def told_apart(cls, names: Sequence[str]) -> list[str]:
         """Number the computed columns that share a name: "x", "x_2", "x_3"."""
+        if cls not in map(type, names):
+            return list(names)
         used, result = {name for name in names if not isinstance(name, cls)}, []
         for name in names:
             if isinstance(name, cls):
@@ -94,22 +96,44 @@ def col(name: str) -> pl.Expr:
     return cs.by_name(name).as_expr()
 
 
+class _FrameData(Mapping[str, pl.Series]):
+    """The columns of a frame, under `names`. Only those asked for become Series."""
+
+    def __init__(self, names: Sequence[str], frame: pl.DataFrame) -> None:
+        self.frame, self.columns = frame, dict(zip(names, frame.columns, strict=True))
+        self._series: dict[str, pl.Series] = {}
+
+    def __getitem__(self, name: str) -> pl.Series:
+        if name not in self._series:
+            self._series[name] = self.frame.get_column(self.columns[name]).alias("")
+        return self._series[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+
 def read(frame: AnyFrame, names: Iterable[str]) -> Data:
     """Read some columns now, collecting only those from a lazy frame."""
     names = list(dict.fromkeys(names))
     if isinstance(frame, pl.LazyFrame) or Computed in map(type, names):
-        return _by_name(names, _selected(frame.lazy(), names).collect())
-    return _by_name(names, map(frame.get_column, names))
+        return _FrameData(names, frame.lazy().select(_selection(names)).collect())
+    return _FrameData(names, frame[:, names])
 
 
-def _selected(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+def as_frame(data: Data, names: Sequence[str]) -> pl.DataFrame:
+    """Put columns side by side, under any names: wide work is quicker done at once."""
+    if isinstance(data, _FrameData) and len(set(names)) == len(names):
+        return data.frame[:, list(map(data.columns.__getitem__, names))]
+    return pl.DataFrame({f"_{i}": data[name] for i, name in enumerate(names)})
+
+
+def _selection(names: Sequence[str]) -> list[pl.Expr]:
     if Computed not in map(type, names):  # one selector plans faster than many
-        return frame.select(cs.by_name(names))
-    return frame.select(col(name).alias(f"_{i}") for i, name in enumerate(names))
-
-
-def _by_name(names: Sequence[str], columns: Iterable[pl.Series]) -> Data:
-    return {n: column.alias("") for n, column in zip(names, columns, strict=True)}
+        return [cs.by_name(names).as_expr()]
+    return [col(name).alias(f"_{i}") for i, name in enumerate(names)]
 
 
 def collected(frame: AnyFrame) -> pl.DataFrame:
@@ -141,17 +165,17 @@ def add_columns(
         replaces = any(name in frame for name in outputs)
         return frame.with_columns(made) if replaces else frame.hstack(made)
 
-    def made_from(batch: Sequence[pl.Series]) -> Sequence[pl.Series]:
-        return compute(_by_name(names, batch))
+    def made_from(batch: pl.Series) -> Sequence[pl.Series]:
+        return compute(_FrameData(names, batch.struct.unnest()))
 
-    mapped = partial(pl.map_batches, list(map(col, names)), is_elementwise=rowwise)
+    mapped = partial(pl.struct(_selection(names)).map_batches, is_elementwise=rowwise)
     if len(outputs) == 1:
         [(name, dtype)] = outputs.items()
         return frame.with_columns(mapped(lambda b: made_from(b)[0], dtype).alias(name))
 
     fields = {f"_{i}": dtype for i, dtype in enumerate(outputs.values())}
 
-    def packed(batch: Sequence[pl.Series]) -> pl.Series:
+    def packed(batch: pl.Series) -> pl.Series:
         results = zip(fields, made_from(batch), strict=True)
         return pl.DataFrame(dict(results)).to_struct()
 
@@ -193,9 +217,8 @@ def summarise(
     if isinstance(frame, pl.DataFrame):
         return compute(read(frame, names))
     plain = {str(name): dtype for name, dtype in schema.items()}
-    return rebuild(
-        _selected(frame, names), lambda df: compute(_by_name(names, df)), plain
-    )
+    selected = frame.select(_selection(names))
+    return rebuild(selected, lambda rows: compute(_FrameData(names, rows)), plain)
 
 
 def rebuild(

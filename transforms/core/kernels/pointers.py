@@ -28,15 +28,20 @@ class ColumnPointers:
         )
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def floats_at(_context: Any, address: Any) -> Any:
-    """Give the Float64 values that begin at an address, to be indexed."""
-    kind = numba.types.CPointer(numba.float64)
+def _values_at(element: Any) -> Any:
+    kind = numba.types.CPointer(element)
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(kind))
 
-    return kind(address), generate
+    return intrinsic(lambda _context, address: (kind(address), generate))
+
+
+floats_at = _values_at(numba.float64)
+"""Give the Float64 values that begin at an address, to be indexed."""
+
+singles_at = _values_at(numba.float32)
+ints_at = _values_at(numba.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
