@@ -30,6 +30,21 @@ def test_arithmetic_and_reductions(dtype):
     np.testing.assert_allclose(out, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("registers", [1, 2])
+def test_four_vectors_of_whole_registers_are_summed_at_once(dtype, registers):
+    load = simd.register_loader(registers)
+
+    @numba.njit
+    def work(x):
+        a, b, c, d = load(x, 0, 1), load(x, 1, 1), load(x, 2, 1), load(x, 3, 1)
+        return [simd.get_lane(simd.reduce_sums(a, b, c, d), n) for n in range(4)]
+
+    x = rng.integers(1_000, size=(4, 40)).astype(dtype)
+    width = registers * simd.REGISTER_BYTES // x.itemsize
+    assert work(x) == x[:, 1 : 1 + width].sum(axis=1).tolist()
+
+
 def test_slices_and_views_follow_the_arrays_strides():
     @numba.njit
     def work(wide, cube, counts):

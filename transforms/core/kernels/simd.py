@@ -57,6 +57,21 @@ def slice_loader(width: int) -> Emit:
     return load
 
 
+@functools.cache
+def register_loader(count: int) -> Emit:
+    """Make a `slice_loader` for as many values as fill `count` registers."""
+
+    def kind(array: Any, *_: Any) -> VectorType:
+        width = 8 * count * REGISTER_BYTES // array.dtype.bitwidth
+        return VectorType(array.dtype, width)
+
+    @instruction(kind, *_SLICE)
+    def load(builder: Any, array: ArrayValue, row: Any, start: Any) -> Any:
+        return array.load(kind(array), start, array.row_offset(row))
+
+    return load
+
+
 @instruction(types.none, *_SLICE, VectorType)
 def store_slice(
     builder: Any, array: ArrayValue, row: Any, start: Any, vector: Any
@@ -186,3 +201,27 @@ def _reduction(combine: Emit) -> Emit:
 reduce_sum = _reduction(vectors.add)
 reduce_min = _reduction(vectors.minimum)
 reduce_max = _reduction(vectors.maximum)
+
+
+@instruction(VectorType(types.float64, 4), *[VectorType] * 4)
+def reduce_sums(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Sum each of four vectors of floats, in half the steps of four `reduce_sum`."""
+
+    def added(left: Any, right: Any, *picks: list[int]) -> Any:
+        return builder.fadd(*(vectors.shuffle(builder, left, right, p) for p in picks))
+
+    def interleaved(left: Any, right: Any, step: int) -> Any:
+        lows = [i + (width - step) * bool(i & step) for i in range(width)]
+        return added(left, right, lows, [i + step for i in lows])
+
+    width = a.type.count
+    sums = interleaved(interleaved(a, b, 1), interleaved(c, d, 1), 2)
+    while (width := width // 2) >= 4:
+        sums = added(sums, sums, [*range(width)], [*range(width, 2 * width)])
+    return builder.fpext(sums, ir.VectorType(ir.DoubleType(), 4))
+
+
+@instruction(lambda vector, _: vector.dtype, VectorType, types.Integer)
+def get_lane(builder: Any, vector: Any, index: Any) -> Any:
+    """Give one of a vector's numbers."""
+    return builder.extract_element(vector, index)
