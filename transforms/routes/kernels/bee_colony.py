@@ -92,7 +92,7 @@ def _shuffle(graph: CandidateGraph, order: Ints, rng: np.random.Generator) -> fl
 @inlined
 def _copy_if_shorter(colony: Colony, source: int, target: int) -> None:
     """Copy one bee's cycle to another, if it is shorter than that bee's own."""
-    orders, positions, lengths = colony[:3]
+    orders, positions, lengths = colony.orders, colony.positions, colony.lengths
     if lengths[source] < lengths[target]:
         lengths[target] = lengths[source]
         for i in range(orders.shape[1]):
