@@ -45,6 +45,18 @@ def test_four_vectors_of_whole_registers_are_summed_at_once(dtype, registers):
     assert work(x) == x[:, 1 : 1 + width].sum(axis=1).tolist()
 
 
+def test_an_unfused_square_is_rounded_before_it_is_added():
+    @numba.njit
+    def work(x, out, singles):
+        simd.store(out, 0, simd.unfused_square(load(x, 0)) - load(x, 1))
+        simd.store(singles, 0, simd.to_float32(load(x, 0)))
+
+    x, out, singles = rng.random(8), np.ones(8), np.empty(8, np.float32)
+    work(np.append(x, x * x), out, singles)
+    assert not out.any()
+    assert singles.tolist() == x.astype(np.float32).tolist()
+
+
 def test_slices_and_views_follow_the_arrays_strides():
     @numba.njit
     def work(wide, cube, counts):
@@ -66,7 +78,7 @@ def test_dot_products_of_pairs(native, monkeypatch):
     @numba.njit
     def work(pairs, out):
         sums = dot_products.multiply_pairs(load_wide(pairs, 0), load_wide(pairs, 1))
-        simd.store(out, 0, dot_products.to_float32(sums))
+        simd.store(out, 0, simd.to_float32(sums))
 
     a, b = shorts = rng.integers(-30_000, 30_000, (2, 32, 2), np.int16)
     out = aligned_zeros(32, dtype=np.float32)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
 from tidyverbs.core.kernels.intrinsics import call_llvm, instruction
 from tidyverbs.core.kernels.simd import FEATURES
@@ -23,12 +22,6 @@ def multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
     The width is a power of two, from 16 up.
     """
     return (_natively if _NATIVE else _portably)(builder, a, b)
-
-
-@instruction(lambda vector: VectorType(types.float32, vector.width), VectorType)
-def to_float32(builder: Any, vector: Any) -> Any:
-    """Convert each lane of integers."""
-    return builder.sitofp(vector, ir.VectorType(ir.FloatType(), vector.type.count))
 
 
 def _natively(builder: Any, a: Any, b: Any) -> Any:

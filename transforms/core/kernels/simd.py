@@ -183,6 +183,19 @@ def sqrt(builder: Any, value: Any) -> Any:
     return call_llvm(builder, name, kind, value)
 
 
+@instruction(lambda vector: vector, VectorType)
+def unfused_square(builder: Any, vector: Any) -> Any:
+    """Square each lane, and round it even if a sum follows, as every processor can."""
+    return builder.fmul(vector, vector)
+
+
+@instruction(lambda vector: VectorType(types.float32, vector.width), VectorType)
+def to_float32(builder: Any, vector: Any) -> Any:
+    """Convert each lane, of integers or of Float64."""
+    convert = builder.sitofp if vectors.is_integer(vector) else builder.fptrunc
+    return convert(vector, ir.VectorType(ir.FloatType(), vector.type.count))
+
+
 @instruction(lambda a, _: a, types.Type, types.Type)
 def min_or_nan(builder: Any, a: Any, b: Any) -> Any:
     """Take the lesser of two floats or two vectors, or NaN where either is."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Codes
-from tidyverbs.core.kernels.dot_products import multiply_pairs, to_float32
+from tidyverbs.core.kernels.dot_products import multiply_pairs
 from tidyverbs.core.kernels.jit import inlined
-from tidyverbs.core.kernels.simd import Vector
+from tidyverbs.core.kernels.simd import Vector, to_float32
 from tidyverbs.rce.kernels.float32_filter import squared_norms
 from tidyverbs.rce.kernels.tiles import Singles, in_lanes, load, splat
 
