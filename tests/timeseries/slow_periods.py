@@ -34,7 +34,7 @@ def next_day(own, holidays):
     ):
         year, month = divmod(2 * third - second, 12)
         return max(due, c.replace(year, month + 1, 1) - DAY)
-    if c - b == b - a and (c - b).days in range(14, 10**7, 7):
+    if c - b == b - a and (c - b).days > 7:
         return max(due, c + (c - b))
     return due
 

@@ -135,6 +135,9 @@ def test_a_beat_finishes_only_the_periods_that_it_steps_out_of():
     assert kept(days(201, 301, 401), every="1q") == days(301)
     assert kept(days(322, 405, 419)) == days(322, 419)  # fortnightly
     assert kept(days(315, 329, 412)) == days(329)
+    assert kept(days(404, 414, 424)) == days(424)  # every ten days
+    assert kept(days(330, 409, 419)) == days(330)
+    assert kept(days(321, 406, 422)) == days(321, 422)  # every 16
 
 
 def test_month_ends_followed_by_a_row_for_today_are_no_beat():
@@ -341,7 +344,7 @@ SERIES = st.builds(
         [last - timedelta(step * n) for n in range(count)] + others
     ),
     LATE_DAYS | st.dates(*days(101, 1231)),
-    st.sampled_from([1, 3, 7, 14, 30, 31, 91]),
+    st.sampled_from([1, 3, 7, 10, 14, 30, 31, 91]),
     st.integers(0, 12),
     st.lists(LATE_DAYS, max_size=2),
 )

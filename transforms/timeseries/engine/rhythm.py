@@ -36,7 +36,7 @@ def next_days(landmarks: Codes, holidays: Sequence[int]) -> Codes:
     next_open_days(landmarks, first, closed, days)
 
     gaps = landmarks[:, LAST] - landmarks[:, SECOND_LAST]
-    sparse = np.flatnonzero((gaps >= 14) & (landmarks[:, THIRD_LAST] != NEVER))
+    sparse = np.flatnonzero((gaps > 7) & (landmarks[:, THIRD_LAST] != NEVER))
     if len(sparse):
         last_three = landmarks[sparse, LAST : THIRD_LAST + 1].T
         days[sparse] = np.maximum(days[sparse], _next_beats(last_three))
@@ -54,7 +54,7 @@ def _next_beats(days: Codes) -> Codes:
     monthly = (step == months[1] - months[2]) & (np.ptp(numbers, axis=0) <= leeway)
 
     gap = days[0] - days[1]
-    weekly = (gap == days[1] - days[2]) & (gap % 7 == 0)
+    even = gap == days[1] - days[2]
     beats = [last_day_of(months[0] + step), days[0] + gap]
-    due: Codes = np.select([monthly, weekly], beats, NEVER)
+    due: Codes = np.select([monthly, even], beats, NEVER)
     return due
