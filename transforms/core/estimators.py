@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from tidyverbs.core.checks import Checks, FrameChecks
 from tidyverbs.core.kernels.arrays import Floats
@@ -31,9 +31,12 @@ def feature_matrix(
     """Give `X` as finite Float64. With `reset`, the estimator learns its features."""
     X = in_memory(X)
     require_numbers(check, "X", X)
-    x: Floats = validate_data(
-        estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False
+    # scikit-learn takes half a millisecond to look over a pandas frame's types.
+    values = X.to_numpy(float, na_value=np.nan) if _is_pandas(X) else X
+    x: Floats = check_array(
+        values, dtype=np.float64, ensure_all_finite=False, estimator=estimator
     )
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
     bad = np.isinf(x) if allow_nan else ~np.isfinite(x)
     if bad.any():
         row, column = np.argwhere(bad)[0]
@@ -50,11 +53,11 @@ def require_numbers(check: Checks, arg: str, values: Any) -> None:
     if isinstance(values, pl.DataFrame | pa.Table):
         frame = pl.DataFrame(values)
         FrameChecks(check.verb, frame).numeric(arg, frame.columns)
-    elif hasattr(values, "select_dtypes"):  # pandas
+    elif _is_pandas(values):
         for place, (name, dtype) in enumerate(values.dtypes.items()):
             if dtype.kind == "O":  # Python's numbers may be among its objects
                 dtype = values.iloc[:, place].infer_objects().dtype
-            if dtype.kind not in "biufc":
+            if dtype.kind not in "biuf":
                 raise check.type_error(f'`{arg}` must be numeric, but "{name}" is not.')
     elif isinstance(values, np.ndarray) and values.dtype.kind in "OSTU":
         for value in values.flat:
@@ -102,3 +105,7 @@ def named(check: Checks, arg: str, features: Any, names: Sequence[str]) -> list[
         else feature
         for feature in (features if many else [] if features is None else [features])
     ]
+
+
+def _is_pandas(values: object) -> bool:
+    return hasattr(values, "select_dtypes")

@@ -16,22 +16,22 @@ def class_codes(
     labels = data[name]
     if labels.dtype == pl.Object:
         raise check.type_error(f'`{arg}` "{name}" holds Python objects, not classes.')
-    missing = labels.is_null()
-    if labels.dtype.is_float():
-        missing = missing | labels.is_nan().fill_null(True)
-    if missing.any():
+    classes = labels.unique().sort()
+    if classes.has_nulls() or (classes.dtype.is_float() and classes.is_nan().any()):
+        known = labels.fill_nan(None) if labels.dtype.is_float() else labels
         raise check.error(
-            f'`{arg}` "{name}" is missing in row {missing.arg_max()}. '
+            f'`{arg}` "{name}" is missing in row {known.is_null().arg_max()}. '
             "Drop or fill such rows."
         )
-    classes = labels.unique().sort()
     if len(classes) > _MAX_FRACTIONS and _has_fractions(classes):
         raise check.error(
             f'`{arg}` must be classes, but "{name}" looks like a measurement: it has '
             f"{len(classes):,} values, with fractions. Cut it into classes, or cast it "
             "to text if each value is one."
         )
-    if labels.dtype.is_numeric() or labels.dtype in (pl.Boolean, pl.String):
+    if labels.dtype == pl.String:
+        codes = labels.cast(pl.Enum(classes)).to_physical()
+    elif labels.dtype.is_numeric() or labels.dtype == pl.Boolean:
         codes = classes.search_sorted(labels)
     else:  # ranking sorts every row, but takes any type
         codes = labels.rank("dense") - 1
