@@ -131,9 +131,14 @@ def rolling(stat: str, window: int) -> pl.Expr:
 
 
 def statistics(
-    rows: int, series: int, stats: list[str], window: int, **options: Any
+    rows: int,
+    series: int,
+    stats: list[str],
+    window: int,
+    change: Change = unchanged,
+    **options: Any,
 ) -> Race:
-    frame = panel(rows, series)
+    frame = change(panel(rows, series))
     columns = [rolling(stat, window).alias(stat) for stat in stats]
     if options:
         columns = [column.over("ticker", order_by="date") for column in columns]
@@ -340,6 +345,9 @@ def breadth(scale: str) -> Iterator[Job]:
             exponential, rows, series, 20, **PANEL
         ),
         "moving_stats, zscore": partial(statistics, rows, series, ["zscore"], 60),
+        "moving_stats, min, nulls": partial(
+            statistics, rows, series, ["min"], 20, CHANGES["nulls"]
+        ),
         "moving_regression, 8 controls": partial(regression, rows // 10, 8, 60),
         "stream, 20 rows": stream(window=20),
         "stream, 30d": stream(window="30d"),

@@ -66,7 +66,7 @@ class Sample:
 
 def as_columns(data: Data, names: Sequence[str]) -> dict[str, Column]:
     """Turn Series into arrays where that copies nothing, or a few blocks at most."""
-    small = sum(len(data[name]) for name in names) <= 4 * _BLOCK_VALUES
+    small = len(names) * len(data[names[0]]) <= 4 * _BLOCK_VALUES
 
     def is_plain(series: pl.Series) -> bool:
         whole = series.n_chunks() == 1 and not series.has_nulls()

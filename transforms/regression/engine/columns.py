@@ -1,5 +1,6 @@
 """Single columns, made ready for a fit: their missing rows, levels and ranks."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,12 +38,9 @@ def complete(data: Data, names: Sequence[str]) -> Flags:
 
 def missing(series: pl.Series) -> Flags | None:
     """Mark the rows that are null or NaN, if there are any."""
-    if not series.dtype.is_float():
-        return series.is_null().to_numpy() if series.has_nulls() else None
-    gaps = series.is_nan()
-    if gaps.has_nulls():
-        gaps = gaps.fill_null(True)
-    return gaps.to_numpy() if gaps.any() else None
+    if series.dtype.is_float() and math.isnan(series.sum()):  # the quickest test
+        series = series.fill_nan(None)
+    return series.is_null().to_numpy() if series.has_nulls() else None
 
 
 def level_ids(keys: Sequence[pl.Series]) -> Groups:

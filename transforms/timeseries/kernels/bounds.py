@@ -6,7 +6,7 @@ Series s has the places from `starts[s]` up to `starts[s + 1]`.
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Flags, Ints
-from tidyverbs.core.kernels.jit import no_alloc_kernel
+from tidyverbs.core.kernels.jit import no_alloc_kernel, single_use
 from tidyverbs.timeseries.kernels.sliding import Bounds
 
 LAST_DAYS = 7
@@ -31,12 +31,17 @@ def partial_row_bounds(
     that are not null, among which the bounds count; it is empty if none is.
     """
     (first, last), (back, ahead), found = own, reach, 0
+    full_or_missing = not len(ranks) or min_samples > back + ahead
     for series in range(len(starts) - 1):
         start, stop = starts[series], starts[series + 1]
         place = max(start, first)
         while place < min(stop, last):
-            if not len(ranks) and start + back <= place < stop - ahead:
-                place = stop - ahead
+            if full_or_missing and start + back <= place < stop - ahead:
+                end = min(stop - ahead, stop, last)
+                if len(ranks):
+                    flags = missing[place - first : end - first]
+                    _flag_gaps(ranks[place - back :], back + 1 + ahead, flags)
+                place = end
                 continue
             left, right = max(place - back, start), min(place + ahead + 1, stop)
             if len(ranks):
@@ -48,6 +53,12 @@ def partial_row_bounds(
                 found += 1
             place += 1
     return found
+
+
+@single_use
+def _flag_gaps(ranks: Ints, size: int, flags: Flags) -> None:
+    for left in range(len(flags)):
+        flags[left] = ranks[np.uint64(left + size)] - ranks[left] < size
 
 
 @no_alloc_kernel
