@@ -57,10 +57,11 @@ def test_pointers_lead_to_the_values_after_the_frame_is_gone(dtype, rows, untidy
         frame = frame.with_columns(gaps, flag=True, nothing=None, half=0.5)
     frame = frame[rows]
     expected = np.array(frame.rows(), float).reshape(frame.shape)
-    found = pointers(frame, dtype)
+    found = pointers(frame, keep_float32=True)
     del frame
     gc.collect()
     none, values = np.empty((0, 0)), np.empty(expected.shape)
-    _copy(found.addresses, *((values, none) if dtype is pl.Float64 else (none, values)))
+    _copy(found.addresses, *((values, none) if found.itemsize == 8 else (none, values)))
+    assert found.itemsize == (4 if dtype is pl.Float32 and not untidy else 8)
     assert found.rows == len(expected)
     np.testing.assert_array_equal(values, expected)

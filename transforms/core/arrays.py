@@ -10,7 +10,6 @@ from tidyverbs.core.checks import Checks
 from tidyverbs.core.frames import Data, as_frame
 from tidyverbs.core.kernels.arrays import Floats, readonly
 from tidyverbs.core.kernels.arrow_stream import FramePointers
-from tidyverbs.core.kernels.pointers import ColumnPointers
 
 
 def floats(series: pl.Series) -> Floats:
@@ -26,16 +25,23 @@ def matrix(data: Data, names: Sequence[str], order: Literal["C", "F"] = "C") -> 
     """Copy numeric columns into one rows x columns array, with NaN for null."""
     if order == "C" and 0 < len(names) <= 8:  # Polars is quicker only on wider frames
         return readonly(np.column_stack([floats(data[name]) for name in names]))
-    frame = _cast(as_frame(data, names), pl.Float64)
+    frame = as_frame(data, names)
+    if set(map(type, frame.dtypes)) != {pl.Float64}:
+        frame = frame.cast(pl.Float64)
     array = frame.to_numpy(order="c" if order == "C" else "fortran")
     return readonly(array) if order == "C" else readonly(array.T).T
 
 
-def pointers(
-    frame: pl.DataFrame, dtype: type[pl.Float32 | pl.Float64] = pl.Float64
-) -> ColumnPointers:
-    """Point to numeric columns as `dtype`, with NaN for null. Few need a copy."""
-    frame, itemsize = _cast(frame, dtype).rechunk(), 4 if dtype is pl.Float32 else 8
+def pointers(frame: pl.DataFrame, *, keep_float32: bool = False) -> FramePointers:
+    """Point to numeric columns as Float64, with NaN for null. Few need a copy.
+
+    With `keep_float32`, columns that are all Float32 stay so.
+    """
+    kinds = set(map(type, frame.dtypes))
+    itemsize = 4 if keep_float32 and kinds == {pl.Float32} else 8
+    if itemsize == 8 and kinds != {pl.Float64}:
+        frame = frame.cast(pl.Float64)
+    frame = frame.rechunk()
     found = FramePointers(frame, itemsize)
     if found.has_nulls:
         return FramePointers(frame.fill_null(np.nan).rechunk(), itemsize)
@@ -65,7 +71,3 @@ def finite_matrix(
 
 def _float64(series: pl.Series) -> pl.Series:
     return series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)
-
-
-def _cast(frame: pl.DataFrame, dtype: type[pl.DataType]) -> pl.DataFrame:
-    return frame if set(map(type, frame.dtypes)) <= {dtype} else frame.cast(dtype)

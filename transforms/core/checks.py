@@ -190,8 +190,10 @@ class FrameChecks(Checks):
     ) -> list[str]:
         """Resolve columns that must be integers, floats, decimals or Booleans."""
         names = self.columns(arg, columns, taken=taken, optional=optional)
-        for name in names:
-            if not _holds_numbers(type(self.schema[name])):
+        kinds = [type(self.schema[name]) for name in names]
+        for kind in dict.fromkeys(kinds):
+            if not (kind.is_numeric() or kind in (pl.Boolean, pl.Null)):
+                name = names[kinds.index(kind)]
                 raise self.type_error(
                     f'`{arg}` must be numeric, but "{name}" is {self.describe(name)}'
                 )
@@ -335,11 +337,6 @@ def refuse_skipped_numbers(verb: str, arg: str, name: str, tally: TextTally) -> 
 def _all_rows_pass(verb: str, arg: str, name: str, texts: pl.Series) -> pl.Series:
     refuse_skipped_numbers(verb, arg, name, TextTally.of(texts))
     return pl.repeat(True, len(texts), eager=True)
-
-
-@functools.cache
-def _holds_numbers(kind: type[pl.DataType]) -> bool:
-    return kind.is_numeric() or kind in (pl.Boolean, pl.Null)
 
 
 def _selects(part: object) -> bool:

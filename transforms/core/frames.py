@@ -97,10 +97,17 @@ def col(name: str) -> pl.Expr:
 
 
 class _FrameData(Mapping[str, pl.Series]):
-    """The columns of a frame, under `names`. Only those asked for become Series."""
+    """Columns of a frame, by our names. Only those asked for become Series."""
 
-    def __init__(self, names: Sequence[str], frame: pl.DataFrame) -> None:
-        self.frame, self.columns = frame, dict(zip(names, frame.columns, strict=True))
+    def __init__(
+        self,
+        names: Sequence[str],
+        frame: pl.DataFrame,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        """`columns` are the frame's own names for them: by default, all that it has."""
+        own = frame.columns if columns is None else columns
+        self.frame, self.columns = frame, dict(zip(names, own, strict=True))
         self._series: dict[str, pl.Series] = {}
 
     def __getitem__(self, name: str) -> pl.Series:
@@ -120,7 +127,7 @@ def read(frame: AnyFrame, names: Iterable[str]) -> Data:
     names = list(dict.fromkeys(names))
     if isinstance(frame, pl.LazyFrame) or Computed in map(type, names):
         return _FrameData(names, frame.lazy().select(_selection(names)).collect())
-    return _FrameData(names, frame[:, names])
+    return _FrameData(names, frame, names)
 
 
 def as_frame(data: Data, names: Sequence[str]) -> pl.DataFrame:
@@ -162,7 +169,7 @@ def add_columns(
     if isinstance(frame, pl.DataFrame):
         results = zip(outputs, compute(read(frame, names)), strict=True)
         made = [series.alias(name) for name, series in results]
-        replaces = any(name in frame for name in outputs)
+        replaces = not outputs.keys().isdisjoint(frame.columns)
         return frame.with_columns(made) if replaces else frame.hstack(made)
 
     def made_from(batch: pl.Series) -> Sequence[pl.Series]:

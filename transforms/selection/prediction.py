@@ -40,7 +40,7 @@ def with_prediction(frame: Frame, ensemble: AnyFrame, *, prefix: str = "") -> Fr
     predictors = read_predictors(check.verb, ensemble)
     terms = list(dict.fromkeys(term for each in predictors for term in each.terms))
     # With no term at all, any column tells how many rows there are.
-    inputs = check.numeric("ensemble", terms, optional=True) or [*check.schema][:1]
+    inputs = check.numeric("ensemble", terms, optional=True) or list(check.schema)[:1]
     names = check.new_names(prefix, [f"{each.target}_predicted" for each in predictors])
 
     def predict(data: Data) -> list[pl.Series]:

@@ -36,6 +36,7 @@ class FramePointers(ColumnPointers):
         assert batch[_LENGTH] == len(frame)
         addresses = np.empty(batch[_COLUMNS], np.int64)
         self.has_nulls = _find_values(batch[_CHILDREN], itemsize, addresses)
+        self.itemsize = itemsize
         self.rows, self.addresses = batch[_LENGTH], readonly(addresses)
 
 
