@@ -1,6 +1,8 @@
 """Time the import, each verb's first call and the command, each in a new process.
 
-The calls are those of the contract suite. "Cold" has an empty cache of kernels.
+The verbs' calls are those of the contract suite. Estimators fit the wines and then
+predict or transform them, with scikit-learn already imported. "Cold" has an empty cache
+of kernels.
 """
 
 import importlib.util
@@ -29,6 +31,30 @@ start = time.perf_counter()
 frame.pipe(getattr(tidyverbs, verb), *args, **kwargs)
 print(time.perf_counter() - start)
 """
+FIT = """
+import sys, time, tidyverbs as tv
+from sklearn.cross_decomposition import PLSRegression as PLS
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+X = tv.load_wines()
+classes, numbers = X.drop_in_place("vintage"), X.drop_in_place("alcohol")
+start = time.perf_counter()
+exec(sys.stdin.read())
+print(time.perf_counter() - start)
+"""
+ESTIMATORS = {
+    "rce": [
+        "RCEClassifier().fit(X, classes).predict(X)",
+        "RCEClassifierCV().fit(X, classes).predict_proba(X)",
+    ],
+    "regression": ["Residualizer(on=X.columns[:2]).fit(X).transform(X)"],
+    "selection": [
+        "AnnealingClassifier().fit(X, classes).predict(X)",
+        "AnnealingRegressor().fit(X, numbers).predict(X)",
+        "AnnealingSelector(LDA()).fit(X, classes).transform(X)",
+        "AnnealingSelector(PLS()).fit(X, numbers).transform(X)",
+    ],
+    "timeseries": ["MovingAverageStream(X.columns, window=5).update(X)"],
+}
 
 
 def run(families: Sequence[str], pattern: str) -> None:
@@ -42,10 +68,16 @@ def run(families: Sequence[str], pattern: str) -> None:
         print(f"| `tidyverbs reproduce` | {_judged(cold, 45)} | {_judged(later, 10)} |")
     for family in families:
         for name, call in _calls(family, pattern):
-            with TemporaryDirectory() as cache:
-                cold, *later = (float(_python(CALL, call, cache)) for _ in range(3))
-            cells = _judged(cold, 7), _judged(min(later), 1)
-            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+            _first_call(name, CALL, call)
+        for use in ESTIMATORS.get(family, ()):
+            if re.search(pattern, use):
+                _first_call(use, FIT, f"tv.{use}".encode())
+
+
+def _first_call(name: str, code: str, given: bytes) -> None:
+    with TemporaryDirectory() as cache:
+        cold, *later = (float(_python(code, given, cache)) for _ in range(3))
+    print(f"| `{name}` | {_judged(cold, 7)} | {_judged(min(later), 1)} |", flush=True)
 
 
 def _calls(family: str, pattern: str) -> list[tuple[str, bytes]]:
