@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import readonly
 from tidyverbs.selection.engine.proposals import draws, neighbours
 from tidyverbs.selection.engine.scorer import Scorer
 from tidyverbs.selection.engine.spec import SearchSpec
@@ -56,13 +55,13 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
     if settings.short:
         budget, fewest = MEMBER_BUDGET, FEWEST_MEMBER_STEPS
     return ChainSpec(
-        edges=readonly(edges),
-        unit_of=readonly(unit_of),
-        kept=readonly(kept),
-        free=readonly(np.flatnonzero(free)),
-        draws=readonly(draws(task, edges, free) if guided else np.flatnonzero(free)),
-        neighbours=readonly(near),
-        shares=readonly(settings.shares),
+        edges=edges,
+        unit_of=unit_of,
+        kept=kept,
+        free=np.flatnonzero(free),
+        draws=draws(task, edges, free) if guided else np.flatnonzero(free),
+        neighbours=near,
+        shares=settings.shares,
         kept_size=len(settings.keep),
         full_size=int(widths[free | kept].sum()),
         low=settings.low,
@@ -76,7 +75,7 @@ def chain_spec(scorer: Scorer, settings: SearchSpec) -> ChainSpec:
         tmax=settings.tmax,
         shuns=not settings.banded,
         room=scorer.kernel.room(high) if scorer.kernel else 0,
-        costs=readonly(costs),
+        costs=costs,
         budget=budget if scorer.kernel and settings.steps is None else np.inf,
         refit_cost=budget / fewest,
     )

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tidyverbs.selection.engine.scorer import Scorer
 from tidyverbs.selection.engine.spec import SearchSpec
 from tidyverbs.selection.kernels import annealing
 from tidyverbs.selection.kernels.downdating import Subset
-from tidyverbs.selection.kernels.losses import ErrorScale
+from tidyverbs.selection.kernels.losses import UNBOUND, BoundLoss, bind_loss
 from tidyverbs.selection.kernels.moves import (
     BEST,
     CANDIDATE,
@@ -57,19 +58,12 @@ class ChainRunner:
 
         kernel, features = scorer.kernel, len(spec.unit_of)
         self._work = kernel.work(spec.room) if kernel else None
-        self._kernel: tuple[Any, Any, Any, ErrorScale] = (
-            None,
-            None,
-            None,
-            scorer.scale,
-        )
-        if kernel and not kernel.data.predicts:
-            self._kernel = (kernel.settings, kernel.data, self._work, scorer.scale)
-
         slots = min(spec.steps + 1, 1 << 14)
         self._chain = Chain(
             state=np.zeros(1, STATE),
             subsets=np.zeros((3, features), np.uint32),
+            sizes=np.zeros(3, np.int64),
+            objectives=np.zeros(3),
             scores=np.zeros((3, 4)),
             inside=np.zeros(len(spec.kept), np.bool_),
             records=np.full(features + 1, np.inf),
@@ -81,7 +75,7 @@ class ChainRunner:
         self._state = self._chain.state[0]
         self._chain.scores[:, ERROR] = np.inf
         self._state["random"] = seed.generate_state(1, np.uint64)[0]
-        self._state["objective"][BEST] = np.inf
+        self._chain.objectives[BEST] = np.inf
         self._start_at(settings.start or self._random_start(settings.start_size))
 
     @property
@@ -92,7 +86,7 @@ class ChainRunner:
     @property
     def best_objective(self) -> float:
         """The lowest objective so far."""
-        return float(self._state["objective"][BEST])
+        return float(self._chain.objectives[BEST])
 
     @property
     def kernel_share(self) -> float:
@@ -104,13 +98,13 @@ class ChainRunner:
     def best(self) -> ChainEntry:
         """Give the subset with the lowest objective, as of the last step."""
         state, score = self._state, self._chain.scores[BEST]
-        subset = self._chain.subsets[BEST, : state["size"][BEST]].copy()
+        subset = self._chain.subsets[BEST, : self._chain.sizes[BEST]].copy()
         step, candidate = int(state["step"]) - 1, int(score[CANDIDATE])
         return ChainEntry(step, 0.0, float(score[ERROR]), candidate, subset)
 
     def compile(self) -> None:
-        """Have the kernel compiled or loaded, without taking a step."""
-        annealing.advance(self._chain, self._spec, *self._kernel, 0.0)
+        """Have the kernels compiled or loaded, without taking a step."""
+        self._advance(0.0)
 
     def run(self, seconds: float, spent: float) -> float:
         """Run a while, with a share of the time `spent`. Give the progress made."""
@@ -119,9 +113,7 @@ class ChainRunner:
         while not (self.finished or self._scorer.task.raised):
             state["time_spent"] = spent if state["step"] else min(spent, 0.5)
             with self._lock:
-                status = annealing.advance(
-                    self._chain, self._spec, *self._kernel, effort
-                )
+                status = self._advance(effort)
                 if status == annealing.PAUSED:
                     self._collect()
             if status == annealing.ASKING:
@@ -141,8 +133,19 @@ class ChainRunner:
         distinct = {(entry.step, entry.error): entry for entry in entries}
         return sorted(distinct.values(), key=lambda entry: entry.step)
 
+    @cached_property
+    def _loss(self) -> BoundLoss:
+        kernel = self._scorer.kernel
+        if not (kernel and self._work) or kernel.data.predicts:
+            return UNBOUND
+        return bind_loss(kernel.settings, kernel.data, self._work)
+
+    def _advance(self, effort: float) -> int:
+        scale = self._scorer.scale
+        return annealing.advance(self._chain, self._spec, self._loss, scale, effort)
+
     def _answer(self) -> None:
-        trial = self._chain.subsets[TRIAL, : self._state["size"][TRIAL]]
+        trial = self._chain.subsets[TRIAL, : self._chain.sizes[TRIAL]]
         shun = bool(self._state["shuns"])
         score = self._scorer.by_kernel(trial, self._work, shun=shun)
         if refitted := score is None:
@@ -181,8 +184,8 @@ class ChainRunner:
         self._chain.subsets[CURRENT, : len(subset)] = subset
         self._chain.inside[:] = False
         self._chain.inside[self._spec.unit_of[subset]] = True
-        self._state["size"][CURRENT] = len(subset)
-        self._state["objective"][CURRENT] = np.nan
+        self._chain.sizes[CURRENT] = len(subset)
+        self._chain.objectives[CURRENT] = np.nan
 
     def _collect(self) -> None:
         """Empty the kernel's log. Doing it twice, after Ctrl-C, does no harm."""

@@ -10,7 +10,6 @@ from tidyverbs.core.kernels.arrays import (
     Floats,
     Ints,
     aligned_zeros,
-    readonly,
 )
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.selection.engine.folds import Folds
@@ -108,17 +107,17 @@ def lay_out(
         single=single,
         predicts=predicts,
         strict=strict,
-        shifts=readonly(shifts),
-        rows=readonly(rows.reshape(columns, -1, WIDTH)),
-        held=readonly(held),
-        present=readonly(present.reshape(-1, WIDTH)),
-        sources=readonly(sources.reshape(-1, WIDTH)),
-        starts=readonly(starts),
-        squares=readonly(squares),
-        margins=readonly(rows @ rows[features:].T),
-        products=readonly(_products(rows, uses)),
-        held_products=readonly(_held_products(held, starts, uses)),
-        exact=readonly(exact),
+        shifts=shifts,
+        rows=rows.reshape(columns, -1, WIDTH),
+        held=held,
+        present=present.reshape(-1, WIDTH),
+        sources=sources.reshape(-1, WIDTH),
+        starts=starts,
+        squares=squares,
+        margins=rows @ rows[features:].T,
+        products=_products(rows, uses),
+        held_products=_held_products(held, starts, uses),
+        exact=exact,
     )
 
 
@@ -152,6 +151,7 @@ def make_workspace(
         "intercepts": (outputs,),
         "scores": (4, outputs),
         "vectors": (vectors, wide),
+        "offsets": (data.classes, wide),
         "scalars": (2,),
         "training": (rows,),
         "predicted": (candidates, outputs, len(data.present) * data.predicts),

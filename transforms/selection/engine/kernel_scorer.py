@@ -1,6 +1,6 @@
 """Cross-validation by a model's kernel, set up for one task and its folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,21 +67,21 @@ class KernelScorer:
 
     def score(self, subset: Subset, work: Workspace | None) -> tuple[float, Workspace]:
         """Give the kernel's answer, and a workspace with the losses and predictions."""
-        data, size, blocks = self.data, len(subset), len(self.data.starts) - 2
+        size, blocks = len(subset), len(self.data.starts) - 2
         if size > self.model.max_features:
             return DOUBT, work or self.work(0)
         if work is not None and size <= len(work.units):
-            return loss(self.settings, data, work, subset, (0, blocks), np.inf), work
+            return self._loss(self.settings, work, subset, (0, blocks)), work
         whole = self.work(0)  # for the predictions of all parts
 
         def part(first: int, last: int) -> tuple[float, Floats]:
-            own = self.work(size)._replace(predicted=whole.predicted)
-            answer = loss(self.settings, data, own, subset, (first, last), np.inf)
+            own = replace(self.work(size), predicted=whole.predicted)
+            answer = self._loss(self.settings, own, subset, (first, last))
             return answer, own.losses
 
         block = max(1, int(blocks * SLICE / self.operations(float(size))))
         answers, losses = zip(*in_blocks(part, blocks, block), strict=True)
-        return sum(answers), whole._replace(losses=np.sum(losses, axis=0))
+        return sum(answers), replace(whole, losses=np.sum(losses, axis=0))
 
     def predictions(self, work: Workspace) -> Floats:
         """Read a workspace's predictions or class scores: candidate, row, output."""
@@ -94,12 +94,22 @@ class KernelScorer:
         if size > self.model.max_features:
             return None
         work, settings = self.work(size), self.model.with_count(self.settings, count)
-        answer = loss(settings, data, work, subset, (last, last + 1), np.inf)
+        answer = self._loss(settings, work, subset, (last, last + 1))
         if not np.isfinite(answer) or (work.columns[:size] != subset).any():
             return None
         outputs = max(data.classes, data.targets)
         slopes, intercepts = work.slopes[:, :size, 0], work.intercepts[:outputs, 0]
         return slopes.copy(), intercepts + self._offsets - slopes @ data.shifts[subset]
+
+    def _loss(
+        self,
+        settings: KernelSettings,
+        work: Workspace,
+        subset: Subset,
+        blocks: tuple[int, int],
+    ) -> float:
+        work.columns[: len(subset)] = subset
+        return loss(settings, self.data, work, len(subset), blocks, np.inf)
 
     @property
     def _offsets(self) -> Floats | float:

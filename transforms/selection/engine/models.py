@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tidyverbs.core.kernels.arrays import Floats, readonly
+from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.selection.engine.fold_data import make_workspace
 from tidyverbs.selection.kernels.cholesky import SMALLEST_EIGENVALUE, SMALLEST_SEARCHED
 from tidyverbs.selection.kernels.downdating import FoldData, Workspace
@@ -78,7 +78,7 @@ class KernelModel:
 
     def workspace(self, data: FoldData, room: int) -> Workspace:
         """Make scratch space for up to `room` features."""
-        return make_workspace(data, room, room, 2 * data.classes + data.targets + 2)
+        return make_workspace(data, room, room, data.classes + data.targets + 2)
 
 
 class PlsModel(KernelModel):
@@ -92,12 +92,12 @@ class PlsModel(KernelModel):
         iterates = is_count(model.max_iter) and _within(model.tol, 0, 1)
         return bool(self.components) and iterates and model.scale in (True, False)
 
-    def settings(self, data: FoldData, counts: Floats) -> Pls | Pls2 | None:
+    def settings(self, data: FoldData, counts: Floats) -> Pls | None:
         model = self.estimator
         if self.components[0] >= counts.min():
             return None
         shared = (
-            readonly(np.array(self.components)),
+            np.array(self.components),
             bool(model.scale or self.scaled),
             self.max_gram(data.n_rows),
         )
@@ -112,7 +112,7 @@ class PlsModel(KernelModel):
         return narrow * gram + count * step + len(self.components) * scoring
 
     def with_count(self, settings: Any, count: int) -> Any:
-        return settings._replace(counts=readonly(np.array([count])))
+        return replace(settings, counts=np.array([count]))
 
     def max_gram(self, rows: int) -> int:
         # The more components there are, the more often a Gram matrix is used.
@@ -217,7 +217,7 @@ class LdaModel(KernelModel):
         logs = np.log(priors, out=np.full(priors.shape, -1e100), where=priors > 0)
         # Only rounding decides a tie. That is worth a refit, unless it takes hours.
         affordable = WIDTH * data.n_rows * len(rows) < 1e7
-        return readonly(priors), readonly(logs), 1e-9 if affordable else -1.0
+        return priors, logs, 1e-9 if affordable else -1.0
 
 
 class LedoitWolfModel(LdaModel):
@@ -229,7 +229,7 @@ class LedoitWolfModel(LdaModel):
         members = data.rows[data.features :].reshape(data.classes, -1)
         classes, order = np.nonzero(members)
         edges = np.searchsorted(classes, np.arange(data.classes + 1))
-        rows = readonly(order), readonly(edges)
+        rows = order, edges
         return LedoitWolfLda(True, _floor(data), self.scaled, self._tol, *priors, *rows)
 
     def operations(self, data: FoldData, size: Any, gram: Any, scoring: Any) -> Any:

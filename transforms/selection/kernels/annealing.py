@@ -1,6 +1,6 @@
 """Simulated annealing: schedule, acceptance and records.
 
-`advance` runs until it meets a subset that it cannot score, which without a model is
+`advance` runs until it meets a subset that it cannot score, which without a loss is
 every new one. Python then writes the trial's score and calls `settle`.
 """
 
@@ -9,19 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tidyverbs.core.kernels.jit import (
-    fragment,
-    no_alloc_kernel,
-    non_literal,
-)
-from tidyverbs.core.kernels.references import by_reference
-from tidyverbs.selection.kernels.downdating import FoldData, Workspace
+from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel
 from tidyverbs.selection.kernels.losses import (
     COLLINEAR,
+    BoundLoss,
     ErrorScale,
-    KernelSettings,
     best_candidate,
-    loss_of,
+    call_loss,
     to_loss,
 )
 from tidyverbs.selection.kernels.moves import (
@@ -58,84 +52,69 @@ PAUSED, ASKING, FINISHED = range(3)
 
 @no_alloc_kernel
 def advance(
-    chain: Chain,
-    spec: ChainSpec,
-    model: KernelSettings | None,
-    data: FoldData,
-    work: Workspace,
-    scale: ErrorScale,
-    effort: float,
+    chain: Chain, spec: ChainSpec, loss: BoundLoss, scale: ErrorScale, effort: float
 ) -> int:
     """Take steps for about `effort` operations, and say why they ended."""
-    own, shared, state = by_reference(chain), by_reference(spec), chain.state[0]
+    state = chain.state[0]
     while effort > 0:
         if state.step > spec.steps or _forced(state) >= 1:
             return FINISHED
         room = len(chain.log_features) - state.logged_features
         if state.logged + 2 > len(chain.log) or room < 2 * spec.high:
             break
-        known = _propose(own, shared)
-        size, score = state.size[TRIAL], chain.scores[TRIAL]
+        known = _propose(chain, spec)
+        size, score = chain.sizes[TRIAL], chain.scores[TRIAL]
         effort -= 100 + 5 * size
         if not known:
             state.scorings += 1
             state.work_spent += min(spec.costs[size], spec.refit_cost) / spec.budget
-            if model is None:
-                return ASKING
-            if size >= spec.room:
+            if not loss.code or size >= spec.room:
                 return ASKING
             effort -= spec.costs[size]
             # Scoring stops once the trial can be neither accepted nor a record.
             accepted = state.allowed * (1 + 2 * ROUNDING) - spec.penalty * size
             limit = to_loss(scale, max(accepted, chain.records[size] * (1 + ROUNDING)))
-            lowest = loss_of(model)(
-                by_reference(model),
-                by_reference(data),
-                by_reference(work),
-                chain.subsets[TRIAL, :size],
-                (non_literal(0), len(data.starts) - 2),
-                limit,
-            )
+            lowest = call_loss(loss, chain.subsets[TRIAL], size, limit)
             if lowest < np.inf:
-                found = best_candidate(scale, work.losses)
+                found = best_candidate(scale, loss.losses)
                 score[ERROR], score[SURROGATE], score[CANDIDATE] = found
             elif lowest != COLLINEAR or not state.shuns:
                 return ASKING
             known = limit < lowest < np.inf  # then the score is only a bound
-        _settle(own, shared, not known)
+        _settle(chain, spec, not known)
     return PAUSED
 
 
 @no_alloc_kernel
 def settle(chain: Chain, spec: ChainSpec, remember: bool) -> None:
     """Finish the step for which `advance` asked. An unfit trial's error is infinite."""
-    _settle(by_reference(chain), by_reference(spec), remember)
+    _settle(chain, spec, remember)
 
 
-@fragment
+@inlined
 def _forced(state: Any) -> float:
     return max(state.time_spent, state.work_spent)  # type: ignore[no-any-return]
 
 
-@fragment
+@inlined
 def _progress(state: Any, spec: ChainSpec) -> float:
     return max(state.step / max(spec.steps, 1), _forced(state))
 
 
-@fragment
+@inner
 def _propose(chain: Chain, spec: ChainSpec) -> bool:
     """Make the trial, and say if its score is known. Until it is, it is unfit."""
     state = chain.state[0]
     if spec.temp > 0:
         done = max(state.step - 1, int(_forced(state) * spec.steps), 0)
         state.temperature = spec.temp / math.log(done // spec.tmax * spec.tmax + math.e)
-    elif _progress(state, spec) > POLISH and state.objective[BEST] < np.inf:
+    elif _progress(state, spec) > POLISH and chain.objectives[BEST] < np.inf:
         if state.polished == 0:
             copy_subset(chain, spec, BEST, CURRENT)
         state.polished += 1
         state.temperature = 0.0
 
-    if np.isnan(state.objective[CURRENT]) or len(spec.free) == 0:  # a start
+    if np.isnan(chain.objectives[CURRENT]) or len(spec.free) == 0:  # a start
         leaving = entering = NONE
     elif state.polished % 2:
         leaving, entering = sweeping_move(chain, spec, state.polished // 2)
@@ -147,7 +126,7 @@ def _propose(chain: Chain, spec: ChainSpec) -> bool:
     state.guide = spec.guide * max(1 - _progress(state, spec) / POLISH, 0.0)
     current = _guided(chain, CURRENT)
     state.allowed = current - state.temperature * math.log(1.0 - uniform(state))
-    if state.polished and state.size[TRIAL] > state.size[CURRENT]:
+    if state.polished and chain.sizes[TRIAL] > chain.sizes[CURRENT]:
         state.allowed -= 2 * ROUNDING * abs(current) + 1e-300  # ties go to the smaller
     if not np.isfinite(current):
         state.allowed = np.inf
@@ -159,7 +138,7 @@ def _propose(chain: Chain, spec: ChainSpec) -> bool:
 
     score = chain.scores[TRIAL]
     score[ERROR], score[SURROGATE], score[REFITTED] = np.inf, 0.0, 0.0
-    if not spec.low <= state.size[TRIAL] <= spec.high:
+    if not spec.low <= chain.sizes[TRIAL] <= spec.high:
         state.allowed = -np.inf
         return True
     slot = state.key % np.uint64(len(chain.known_keys))
@@ -169,30 +148,30 @@ def _propose(chain: Chain, spec: ChainSpec) -> bool:
     return True
 
 
-@fragment
+@inlined
 def _guided(chain: Chain, which: int) -> float:
     state = chain.state[0]
-    return state.objective[which] + state.guide * chain.scores[which, SURROGATE]  # type: ignore[no-any-return]
+    return chain.objectives[which] + state.guide * chain.scores[which, SURROGATE]  # type: ignore[no-any-return]
 
 
-@fragment
+@inner
 def _settle(chain: Chain, spec: ChainSpec, remember: bool) -> None:
     """Record the scored trial, accept or refuse it, and adjust the temperature."""
     state, score = chain.state[0], chain.scores[TRIAL]
-    size, error = state.size[TRIAL], score[ERROR]
+    size, error = chain.sizes[TRIAL], score[ERROR]
     if remember:
         slot = state.key % np.uint64(len(chain.known_keys))
         chain.known_keys[slot] = state.key
         copy_score(score, chain.known_scores[slot])
     objective = error + spec.penalty * size + spec.blend * score[SURROGATE]
-    state.objective[TRIAL] = objective
+    chain.objectives[TRIAL] = objective
     rounding = ROUNDING * abs(objective) if error < np.inf else 0.0
 
     if error < np.inf and error < chain.records[size] - rounding:
         chain.records[size] = error
         _log(chain, TRIAL)
-    gain = state.objective[BEST] - objective
-    if gain > rounding or (gain >= -rounding and size < state.size[BEST]):
+    gain = chain.objectives[BEST] - objective
+    if gain > rounding or (gain >= -rounding and size < chain.sizes[BEST]):
         copy_subset(chain, spec, TRIAL, BEST)
 
     accepted = _guided(chain, TRIAL) - rounding <= state.allowed
@@ -209,7 +188,7 @@ def _settle(chain: Chain, spec: ChainSpec, remember: bool) -> None:
     state.step += 1
 
 
-@fragment
+@inner
 def _calibrate(state: Any, progress: float, rise: float, accepted: bool) -> None:
     """Steer the temperature so that a falling share of the uphill moves is accepted.
 
@@ -223,10 +202,10 @@ def _calibrate(state: Any, progress: float, rise: float, accepted: bool) -> None
     state.temperature *= math.exp(gain * (wanted - accepted))
 
 
-@fragment
+@inner
 def _log(chain: Chain, which: int) -> None:
     state = chain.state[0]
-    entry, size = chain.log[state.logged], state.size[which]
+    entry, size = chain.log[state.logged], chain.sizes[which]
     entry[0], entry[1], entry[2] = state.step, state.temperature, size
     entry[3], entry[4] = chain.scores[which, ERROR], chain.scores[which, CANDIDATE]
     entry[5] = which == TRIAL

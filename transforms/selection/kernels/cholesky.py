@@ -1,9 +1,9 @@
 """The inverse Cholesky factor of a Gram matrix, for least squares and LDA."""
 
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inner
 from tidyverbs.core.kernels.simd import Vector, VectorArray, above, reduce_sum, sqrt
 from tidyverbs.selection.kernels.downdating import FoldData, Workspace
-from tidyverbs.selection.kernels.lanes import dot, in_lanes
+from tidyverbs.selection.kernels.lanes import dot
 
 REDUNDANT = 1e-13
 """A column with less of its variance left than this is a sum of earlier ones."""
@@ -15,7 +15,7 @@ SMALLEST_SEARCHED = 1e-11
 """The eigenvalue down to which a search gets the digits that it needs."""
 
 
-@fragment
+@inner
 def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
     """Make the lower triangle `root` such that `root @ gram @ root.T` is the identity.
 
@@ -44,7 +44,7 @@ def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
     return trace
 
 
-@fragment
+@inner
 def rank_margin(work: Workspace, size: int, tol: float) -> Vector:
     """Give a margin that is above 1 if no singular value is under `tol` of the largest.
 
@@ -52,15 +52,15 @@ def rank_margin(work: Workspace, size: int, tol: float) -> Vector:
     """
     largest = inverse = 0.0  # bounds on the Gram matrix's eigenvalue and its inverse's
     for i in range(size):
-        largest += in_lanes(work.gram)[i, i]
-        inverse += dot(in_lanes(work.root)[i], in_lanes(work.root)[i], i + 1)
+        largest += work.gram[i, i]
+        inverse += dot(work.root[i], work.root[i], i + 1)
     return 1.0 / (tol * tol * largest * inverse)
 
 
-@fragment
+@inner
 def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector` with `root @ vector`."""
-    root = in_lanes(work.root)
+    root = work.root
     for i in range(size - 1, -1, -1):
         value = 0.0
         for j in range(i + 1):
@@ -68,10 +68,10 @@ def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
         vector[i] = value
 
 
-@fragment
+@inner
 def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
     """Replace `vector`, a model's whitened slopes, with its plain ones."""
-    root = in_lanes(work.root)
+    root = work.root
     for j in range(size):
         value = 0.0
         for i in range(j, size):
@@ -79,10 +79,10 @@ def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
         vector[j] = value
 
 
-@fragment
+@inner
 def drop_redundant(data: FoldData, work: Workspace, size: int) -> int:
     """Drop the columns that are sums of others in every row, and count those left."""
-    gram, root, means = in_lanes(work.gram), in_lanes(work.root), work.products
+    gram, root, means = work.gram, work.root, work.products
     rows = 0.0
     for c in range(data.classes):
         rows += data.squares[data.features + data.targets + c]

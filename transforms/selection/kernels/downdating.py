@@ -4,15 +4,17 @@ Kernels answer NaN, here called `DOUBT`, wherever rounding could make them diffe
 scikit-learn, which is then asked instead.
 """
 
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
-from tidyverbs.selection.kernels.lanes import in_lanes
+from tidyverbs.core.kernels.structs import Struct
+from tidyverbs.selection.kernels.lanes import Lanes
 
 Subset: TypeAlias = NDArray[np.uint32]
 """Positions of features, in rising order."""
@@ -23,7 +25,8 @@ COLLAPSED = 1e-6
 """A difference under this share of its terms has too few digits left."""
 
 
-class FoldData(NamedTuple):
+@dataclass(frozen=True)
+class FoldData(Struct):
     """The data, laid out by fold. An axis in lanes holds the folds of one block.
 
     The columns are the features, the targets, and a 0/1 column for each class. A
@@ -44,11 +47,11 @@ class FoldData(NamedTuple):
     """Seven digits must be right. A search takes four, or two for PLS at its rank."""
     shifts: Floats
     """Feature or target: what was subtracted, to bring it to about 0."""
-    rows: Floats
+    rows: Lanes
     """Column, row. Zeros pad the rows."""
-    held: Floats
+    held: Lanes
     """Column, depth, lanes: the held-out rows, padded with zeros."""
-    present: Floats
+    present: Lanes
     """Depth, lanes: 1 for a held-out row and 0 for padding."""
     sources: Ints
     """Depth, lanes: each held-out row's number."""
@@ -60,14 +63,15 @@ class FoldData(NamedTuple):
     """Column, then targets and classes: cross-products over all rows."""
     products: Floats
     """Column, column: cross-products over all rows. Empty if formed on demand."""
-    held_products: Floats
+    held_products: Lanes
     """Column, column, block, lanes: over held-out rows. Empty if formed on demand."""
     exact: Flags
     """Column: where it has next to no variance, it is exactly constant."""
 
 
-class Workspace(NamedTuple):
-    """One thread's scratch space. The floats from `counts` on are in lanes.
+@dataclass(frozen=True)
+class Workspace(Struct):
+    """One thread's scratch space.
 
     An output is a target, or a class's score. A candidate is a count of components.
     """
@@ -78,49 +82,49 @@ class Workspace(NamedTuple):
     products: Floats
     losses: Floats
     """Candidate, then the summed loss and a classifier's summed surrogate."""
-    counts: Floats
+    counts: Lanes
     """Class: its training rows."""
-    means: Floats
+    means: Lanes
     """Class, column."""
-    variances: Floats
+    variances: Lanes
     """Column: its training sum of squares about the class means."""
-    units: Floats
+    units: Lanes
     """Column: what scales it, or 0 if it is constant."""
-    gram: Floats
+    gram: Lanes
     """Column, column: scaled cross-products about the class means."""
-    root: Floats
+    root: Lanes
     """Column, column: see `cholesky.invert`."""
-    small: Floats
+    small: Lanes
     """Output, output."""
-    slopes: Floats
+    slopes: Lanes
     """Output, column: a linear model's coefficients."""
-    intercepts: Floats
-    scores: Floats
+    intercepts: Lanes
+    scores: Lanes
     """Four values for each output."""
-    vectors: Floats
+    vectors: Lanes
     """As many more values for each column as the model needs."""
-    scalars: Floats
-    training: Floats
+    offsets: Lanes
+    """Class, column: see `jacobi_svd`."""
+    scalars: Lanes
+    training: Lanes
     """Row: 1 if it is trained on. Only for a model that reads single rows."""
-    predicted: Floats
+    predicted: Lanes
     """Candidate, output, depth: for the held-out rows, if the data `predicts`."""
 
 
-@fragment
-def choose(data: FoldData, work: Workspace, subset: Subset) -> int:
-    """Make `subset` the one that is worked on, and give its size."""
-    for i in range(len(subset)):
-        work.columns[i] = subset[i]
-        work.exact[i] = data.exact[subset[i]]
+@inlined
+def take_subset(data: FoldData, work: Workspace, size: int) -> None:
+    """Complete `columns`, which begins with the subset, and fill `exact`."""
+    for i in range(size):
+        work.exact[i] = data.exact[work.columns[i]]
     for t in range(data.targets + 1):
-        work.columns[len(subset) + t] = data.features + t
-    return len(subset)
+        work.columns[size + t] = data.features + t
 
 
-@fragment
+@inner
 def gather_products(data: FoldData, work: Workspace, size: int) -> None:
     """Fetch or form the subset's cross-products over all rows."""
-    rows = in_lanes(data.rows)
+    rows = data.rows
     for i in range(size):
         for j in range(i):
             a, b = work.columns[i], work.columns[j]
@@ -133,22 +137,22 @@ def gather_products(data: FoldData, work: Workspace, size: int) -> None:
                 work.products[i, j] = reduce_sum(product)
 
 
-@fragment
+@inlined
 def held_product(data: FoldData, a: Position, b: Position, block: int) -> Vector:
     """Fetch or form two columns' cross-product over the held-out rows."""
     if len(data.held_products):
-        return in_lanes(data.held_products)[a, b, block]
-    held, product = in_lanes(data.held), 0.0
+        return data.held_products[a, b, block]
+    held, product = data.held, 0.0
     for depth in range(data.starts[block], data.starts[block + 1]):
         product += held[a, depth] * held[b, depth]
     return product
 
 
-@fragment
+@inner
 def centre(data: FoldData, work: Workspace, size: int, block: int, scale: bool) -> bool:
     """Find counts, means, variances and units, and say whether they can be trusted."""
-    counts, means = in_lanes(work.counts), in_lanes(work.means)
-    variances, units = in_lanes(work.variances), in_lanes(work.units)
+    counts, means = work.counts, work.means
+    variances, units = work.variances, work.units
     for i in range(size + data.targets):
         a = work.columns[i]
         variances[i] = data.squares[a] - held_product(data, a, a, block)
@@ -172,11 +176,11 @@ def centre(data: FoldData, work: Workspace, size: int, block: int, scale: bool) 
     return reduce_sum(doubts) == 0  # type: ignore[no-any-return]
 
 
-@fragment
+@inner
 def form_gram(data: FoldData, work: Workspace, size: int, block: int) -> None:
     """Fill `gram`, after `gather_products` and `centre`."""
-    counts, means = in_lanes(work.counts), in_lanes(work.means)
-    gram, units = in_lanes(work.gram), in_lanes(work.units)
+    counts, means = work.counts, work.means
+    gram, units = work.gram, work.units
     for i in range(size):
         for j in range(i):
             held = held_product(data, work.columns[i], work.columns[j], block)
@@ -184,17 +188,17 @@ def form_gram(data: FoldData, work: Workspace, size: int, block: int) -> None:
             for c in range(data.classes):
                 product -= counts[c] * means[c, i] * means[c, j]
             gram[i, j] = gram[j, i] = product * units[i] * units[j]
-        gram[i, i] = in_lanes(work.variances)[i] * units[i] * units[i]
+        gram[i, i] = work.variances[i] * units[i] * units[i]
 
 
-@fragment
+@inner
 def target_products(data: FoldData, work: Workspace, size: int, block: int) -> None:
     """Put each target's centred, scaled cross-products with the subset in `vectors`."""
-    means, count = in_lanes(work.means), in_lanes(work.counts)[0]
+    means, count = work.means, work.counts[0]
     for t in range(data.targets):
         for i in range(size):
             a = work.columns[i]
             held = held_product(data, a, work.columns[size + t], block)
             product = data.margins[a, t] - held
             product -= count * means[0, i] * means[0, size + t]
-            in_lanes(work.vectors)[t, i] = product * in_lanes(work.units)[i]
+            work.vectors[t, i] = product * work.units[i]

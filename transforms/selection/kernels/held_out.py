@@ -1,28 +1,27 @@
 """The held-out loss of a linear model: squared errors, or mistakes and a surrogate."""
 
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
 from tidyverbs.selection.kernels.downdating import COLLAPSED, FoldData, Workspace
-from tidyverbs.selection.kernels.lanes import in_lanes
 
 
-@fragment
+@inlined
 def find_intercepts(data: FoldData, work: Workspace, size: int) -> None:
     """Complete a regression's `slopes`, so that it passes through the means."""
-    slopes, means = in_lanes(work.slopes), in_lanes(work.means)
+    slopes, means = work.slopes, work.means
     for t in range(data.targets):
         intercept = means[0, size + t]
         for i in range(size):
             intercept -= slopes[t, i] * means[0, i]
-        in_lanes(work.intercepts)[t] = intercept
+        work.intercepts[t] = intercept
 
 
-@fragment
+@inner
 def add_squared_errors(
     data: FoldData, work: Workspace, size: int, block: int, candidate: int
 ) -> None:
     """Add a block's squared errors to the candidate's loss."""
-    slopes, held = in_lanes(work.slopes), in_lanes(data.held)
+    slopes, held = work.slopes, data.held
     first, last = data.starts[block], data.starts[block + 1]
     tall = len(data.held_products) > 0 and last - first > size and not data.predicts
     for t in range(data.targets):
@@ -30,26 +29,26 @@ def add_squared_errors(
         if loss < 0:
             squares = 0.0
             for depth in range(first, last):
-                predicted = in_lanes(work.intercepts)[t]
+                predicted = work.intercepts[t]
                 for i in range(size):
                     predicted += slopes[t, i] * held[work.columns[i], depth]
                 if data.predicts:
-                    in_lanes(work.predicted)[candidate, t, depth] = predicted
+                    work.predicted[candidate, t, depth] = predicted
                 error = predicted - held[work.columns[size + t], depth]
-                squares += error * error * in_lanes(data.present)[depth]
+                squares += error * error * data.present[depth]
             loss = reduce_sum(squares)
         work.losses[candidate, 0] += loss
 
 
-@fragment
+@inner
 def _quadratic_form(
     data: FoldData, work: Workspace, size: int, block: int, t: int
 ) -> float:
     """Sum squared errors with no rows. Give -1 for a fit that drowns in rounding."""
-    slopes, products = in_lanes(work.slopes), in_lanes(data.held_products)
+    slopes, products = work.slopes, data.held_products
     for other in range(data.targets):
         slopes[t, size + other] = -1.0 * (other == t)
-    slopes[t, size + data.targets] = in_lanes(work.intercepts)[t]
+    slopes[t, size + data.targets] = work.intercepts[t]
     squares = crosses = 0.0
     for i in range(size + data.targets + 1):
         a, cross = work.columns[i], 0.0
@@ -61,20 +60,20 @@ def _quadratic_form(
     return loss if loss > COLLAPSED * reduce_sum(squares) else -1.0
 
 
-@fragment
+@inlined
 def score_classes(
     data: FoldData, work: Workspace, size: int, depth: int, first: int
 ) -> None:
     """Fill `scores` for the rows at `depth`. Classes before `first` have no slopes."""
-    slopes, held = in_lanes(work.slopes), in_lanes(data.held)
+    slopes, held = work.slopes, data.held
     for c in range(max(data.targets, data.classes)):
-        score = in_lanes(work.intercepts)[c]
+        score = work.intercepts[c]
         for i in range(size * (c >= first)):
             score += slopes[c, i] * held[work.columns[i], depth]
-        in_lanes(work.scores)[0, c] = score
+        work.scores[0, c] = score
 
 
-@fragment
+@inlined
 def decide(
     data: FoldData, work: Workspace, depth: int, candidate: int, odds: float
 ) -> tuple[Vector, Vector, Vector]:
@@ -84,14 +83,14 @@ def decide(
     surrogate is a sigmoid of that, with the logistic's slope at 0. Its tails are
     heavier, so that it still falls once no row is near a mistake.
     """
-    scores, present = in_lanes(work.scores), in_lanes(data.present)[depth]
+    scores, present = work.scores, data.present[depth]
     own, rival = 0.0, -1e100
     for c in range(max(data.targets, data.classes)):
-        member = in_lanes(data.held)[data.features + c, depth]
+        member = data.held[data.features + c, depth]
         own += member * scores[0, c]
         rival = max(rival, scores[0, c] - member * 1e300)
         if data.predicts:
-            in_lanes(work.predicted)[candidate, c, depth] = scores[0, c]
+            work.predicted[candidate, c, depth] = scores[0, c]
     margin = odds * (own - rival)
     surrogate = 0.5 - 0.5 * margin / sqrt(margin * margin + 4.0)
     distance = max(margin, 0.0 - margin) + (1.0 - present) * 1e300

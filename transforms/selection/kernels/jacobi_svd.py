@@ -5,21 +5,19 @@ less the grand mean, times the root of its prior. A direction is faint if its sq
 singular value there is under `SMALLEST_EIGENVALUE` of the largest.
 """
 
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inner
 from tidyverbs.core.kernels.simd import VectorArray, above, sqrt
 from tidyverbs.selection.kernels.cholesky import SMALLEST_EIGENVALUE, invert
 from tidyverbs.selection.kernels.downdating import Workspace
-from tidyverbs.selection.kernels.lanes import all_above, dot, in_lanes
+from tidyverbs.selection.kernels.lanes import all_above, dot
 
 _SWEEPS = 20
 
 
-@fragment
-def none_is_faint(
-    work: Workspace, offsets: VectorArray, classes: int, size: int
-) -> bool:
+@inner
+def none_is_faint(work: Workspace, classes: int, size: int) -> bool:
     """Say, cheaply, whether it is certain that no direction is faint."""
-    gram, total = in_lanes(work.gram), 0.0
+    gram, offsets, total = work.gram, work.offsets, 0.0
     if size < classes - 1:
         return False
     for c in range(classes):
@@ -27,14 +25,14 @@ def none_is_faint(
     for c in range(classes - 1):  # the last row follows from the others
         for other in range(c + 1):
             gram[c, other] = dot(offsets[c], offsets[other], size)
-    root, trace = in_lanes(work.small), 0.0
+    root, trace = work.small, 0.0
     regular = all_above(1e300, invert(gram, root, classes - 1))
     for c in range(classes - 1):
         trace += dot(root[c], root[c], c + 1)
     return regular and all_above(1.0 / (total * trace), SMALLEST_EIGENVALUE)
 
 
-@fragment
+@inner
 def drop_faint(
     offsets: VectorArray, centres: VectorArray, classes: int, size: int
 ) -> None:

@@ -4,22 +4,25 @@ Every fold of a cross-validation does the same arithmetic on other numbers. So a
 kernel is written for one fold, in vectors, and does a block of eight.
 """
 
-from tidyverbs.core.kernels.jit import fragment
-from tidyverbs.core.kernels.simd import Vector, VectorArray, above, reduce_sum, viewer
+from typing import Annotated, TypeAlias
+
+from tidyverbs.core.kernels.arrays import Floats
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.simd import Vector, VectorArray, above, reduce_sum
 
 WIDTH = 8
 
-in_lanes = viewer(WIDTH)
-"""View a contiguous array whose last axis has `WIDTH` entries as vectors."""
+Lanes: TypeAlias = Annotated[Floats, WIDTH]
+"""A struct's array whose last axis, of `WIDTH` entries, kernels see as a vector."""
 
 
-@fragment
+@inlined
 def all_above(value: Vector, floor: Vector) -> bool:
     """Say whether every lane is above `floor`, which NaN is not."""
     return reduce_sum(above(value, floor)) == WIDTH  # type: ignore[no-any-return]
 
 
-@fragment
+@inlined
 def dot(a: VectorArray, b: VectorArray, size: int) -> Vector:
     """Sum products in two halves, so that fewer additions wait for the one before."""
     even = odd = 0.0

@@ -1,22 +1,23 @@
 """Linear discriminant analysis, with no shrinkage or a fixed one."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
-from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.core.kernels.simd import Vector, above, reduce_sum, sqrt
+from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.selection.kernels.cholesky import rank_margin, unwhiten, whiten
 from tidyverbs.selection.kernels.downdating import FoldData, Workspace, form_gram
 from tidyverbs.selection.kernels.held_out import decide, score_classes
 from tidyverbs.selection.kernels.jacobi_svd import drop_faint, none_is_faint
-from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+from tidyverbs.selection.kernels.lanes import Lanes, all_above
 
 ROWS, SLACK = range(2)
 """In `scalars`: the training rows, and how far a faint direction can move a score."""
 
 
-class Lda(NamedTuple):
-    """`LinearDiscriminantAnalysis`'s settings."""
+@dataclass(frozen=True)
+class Discriminant(Struct):
+    """The settings of `LinearDiscriminantAnalysis`, whatever its shrinkage."""
 
     penalised: bool
     floor: float
@@ -25,31 +26,39 @@ class Lda(NamedTuple):
     """A `StandardScaler` comes first."""
     tol: float
     """As in least squares, which the solver "lsqr" is."""
-    priors: Floats
+    priors: Lanes
     """Block, class, lanes."""
-    log_priors: Floats
+    log_priors: Lanes
     tied: float
     """A lead of no more than this is in doubt."""
+
+
+@dataclass(frozen=True)
+class Lda(Discriminant):
+    """Those of one with no shrinkage, or a fixed one."""
+
     shrinkage: float
     truncates: bool
     """It drops faint directions, as the default solver does."""
 
 
-@fragment
+@inlined
 def count_rows(data: FoldData, work: Workspace) -> Vector:
     """Count the training rows."""
     rows = 0.0
     for c in range(data.classes):
-        rows += in_lanes(work.counts)[c]
-    in_lanes(work.scalars)[ROWS] = rows
+        rows += work.counts[c]
+    work.scalars[ROWS] = rows
     return rows
 
 
-@fragment
-def unit_variance(model: Any, data: FoldData, work: Workspace, i: int) -> Vector:
+@inner
+def unit_variance(
+    model: Discriminant, data: FoldData, work: Workspace, i: int
+) -> Vector:
     """Give the variance that the estimator sees as 1, in the subset's column i."""
-    counts, means = in_lanes(work.counts), in_lanes(work.means)
-    rows, mean, squares = in_lanes(work.scalars)[ROWS], 0.0, in_lanes(work.variances)[i]
+    counts, means = work.counts, work.means
+    rows, mean, squares = work.scalars[ROWS], 0.0, work.variances[i]
     for c in range(data.classes):
         mean += counts[c] * means[c, i] / rows
     for c in range(data.classes):
@@ -58,12 +67,12 @@ def unit_variance(model: Any, data: FoldData, work: Workspace, i: int) -> Vector
     return scaled * squares / rows + (1.0 - scaled)
 
 
-@fragment
+@inner
 def gram(model: Lda, data: FoldData, work: Workspace, size: int, block: int) -> None:
     """Form the pooled scatter matrix, and shrink it towards its mean variance."""
     form_gram(data, work, size, block)
     count_rows(data, work)
-    scatter, unit, mean = in_lanes(work.gram), in_lanes(work.vectors)[0], 0.0
+    scatter, unit, mean = work.gram, work.vectors[0], 0.0
     for i in range(size * model.penalised):
         unit[i] = unit_variance(model, data, work, i)
         mean += scatter[i, i] / (unit[i] * size)
@@ -73,26 +82,31 @@ def gram(model: Lda, data: FoldData, work: Workspace, size: int, block: int) -> 
         scatter[i, i] += model.shrinkage * mean * unit[i]
 
 
-@fragment
+@inner
 def whiten_means(
-    model: Any, data: FoldData, work: Workspace, size: int, block: int, trace: Vector
+    model: Discriminant,
+    data: FoldData,
+    work: Workspace,
+    size: int,
+    block: int,
+    trace: Vector,
 ) -> Vector:
     """Put the whitened class means in `vectors`. Give the margin of `rank_margin`."""
-    centres = in_lanes(work.vectors)
+    centres = work.vectors
     for c in range(data.classes):
         for i in range(size):
-            centres[c, i] = in_lanes(work.means)[c, i]
+            centres[c, i] = work.means[c, i]
         whiten(work, size, centres[c])
     return rank_margin(work, size, model.tol)
 
 
-@fragment
+@inner
 def fit(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int, trace: Vector
 ) -> Vector:
     """Whiten the class means, and find the offsets that `jacobi_svd` takes."""
     margin = whiten_means(model, data, work, size, block, trace)
-    centres, priors = in_lanes(work.vectors), in_lanes(model.priors)[block]
+    centres, priors = work.vectors, model.priors[block]
     between = 0.0
     for i in range(size * _may_truncate(model, data, size)):
         middle = 0.0
@@ -100,41 +114,38 @@ def fit(
             middle += priors[c] * centres[c, i]
         for c in range(data.classes):
             offset = (centres[c, i] - middle) * sqrt(priors[c])
-            centres[data.classes + 2 + c, i] = offset
+            work.offsets[c, i] = offset
             between += offset * offset
-    scalars = in_lanes(work.scalars)
+    scalars = work.scalars
     scalars[SLACK] = 1e-3 * sqrt(between * scalars[ROWS] * data.classes)
     return margin
 
 
-@fragment
+@inlined
 def _may_truncate(model: Lda, data: FoldData, size: int) -> bool:
     """Two classes or one feature have just one direction, which is never faint."""
     return model.truncates and data.classes > 2 and size > 1
 
 
-@fragment
+@inlined
 def held_out(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int
 ) -> bool:
     """Drop any faint direction, and add the mistakes of the block that was fitted."""
-    centres = in_lanes(work.vectors)
-    offsets = centres[data.classes + 2 :]
-    may = _may_truncate(model, data, size)
-    if may and not none_is_faint(work, offsets, data.classes, size):
-        drop_faint(offsets, centres, data.classes, size)
+    if _may_truncate(model, data, size) and not none_is_faint(work, data.classes, size):
+        drop_faint(work.offsets, work.vectors, data.classes, size)
     return add_mistakes(model, data, work, size, block)
 
 
-@fragment
+@inner
 def add_mistakes(
-    model: Any, data: FoldData, work: Workspace, size: int, block: int
+    model: Discriminant, data: FoldData, work: Workspace, size: int, block: int
 ) -> bool:
     """Add the mistakes of the block that was fitted, and say if none was a tie."""
-    centres, slopes = in_lanes(work.vectors), in_lanes(work.slopes)
-    intercepts, rows = in_lanes(work.intercepts), in_lanes(work.scalars)[ROWS]
+    centres, slopes = work.vectors, work.slopes
+    intercepts, rows = work.intercepts, work.scalars[ROWS]
     for c in range(data.classes):  # scores are taken relative to the first class's
-        intercepts[c] = in_lanes(model.log_priors)[block, c]
+        intercepts[c] = model.log_priors[block, c]
         for i in range(size):
             slopes[c, i] = rows * (centres[c, i] - centres[0, i])
             intercepts[c] -= 0.5 * slopes[c, i] * (centres[c, i] + centres[0, i])
@@ -151,7 +162,7 @@ def add_mistakes(
     return all_above(closest, model.tied)
 
 
-@fragment
+@inner
 def leave_one_out(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int, margin: Vector
 ) -> bool:
@@ -159,20 +170,20 @@ def leave_one_out(
 
     Say whether that was safe. If not, nothing is added.
     """
-    centres, held = in_lanes(work.vectors), in_lanes(data.held)
+    centres, held = work.vectors, data.held
     row, own = centres[data.classes], centres[data.classes + 1]
-    members, present = held[data.features :], in_lanes(data.present)[block]
+    first_class, present = data.features, data.present[block]
     for i in range(size):
         row[i] = held[work.columns[i], block]
     whiten(work, size, row)
 
     count, leverage = 2.0 - 2.0 * present, 0.0
     for c in range(data.classes):
-        count += members[c, block] * in_lanes(work.counts)[c]
+        count += held[first_class + c, block] * work.counts[c]
     for i in range(size):
         offset = row[i]
         for c in range(data.classes):
-            offset -= members[c, block] * centres[c, i]
+            offset -= held[first_class + c, block] * centres[c, i]
         own[i] = offset
         leverage += offset * offset
     stretch = count / (count - 1.0)  # without the row, its class's mean moves away
@@ -180,7 +191,7 @@ def leave_one_out(
     if not all_above(rest * min(1e4, margin), 1.0):
         return False
 
-    scalars, gain = in_lanes(work.scalars), stretch / rest
+    scalars, gain = work.scalars, stretch / rest
     for c in range(data.classes):
         distance = along = 0.0
         for i in range(size):
@@ -188,9 +199,9 @@ def leave_one_out(
             distance += offset * offset
             along += offset * own[i]
         distance += gain * along * along
-        distance *= 1.0 + members[c, block] * (stretch * stretch - 1.0)
-        prior = in_lanes(model.log_priors)[block, c]
-        in_lanes(work.scores)[0, c] = prior - 0.5 * (scalars[ROWS] - 1.0) * distance
+        distance *= 1.0 + held[first_class + c, block] * (stretch * stretch - 1.0)
+        prior = model.log_priors[block, c]
+        work.scores[0, c] = prior - 0.5 * (scalars[ROWS] - 1.0) * distance
     wrong, surrogate, lead = decide(data, work, block, 0, 1.0)
     if not all_above(lead, scalars[SLACK] + model.tied):
         return False

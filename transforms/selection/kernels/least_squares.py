@@ -1,9 +1,10 @@
 """Least squares and ridge by the normal equations, and leave-one-out by PRESS."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.core.kernels.simd import Vector, reduce_sum
+from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.selection.kernels.cholesky import rank_margin, unwhiten, whiten
 from tidyverbs.selection.kernels.downdating import (
     FoldData,
@@ -12,10 +13,11 @@ from tidyverbs.selection.kernels.downdating import (
     target_products,
 )
 from tidyverbs.selection.kernels.held_out import add_squared_errors, find_intercepts
-from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+from tidyverbs.selection.kernels.lanes import all_above
 
 
-class LeastSquares(NamedTuple):
+@dataclass(frozen=True)
+class LeastSquares(Struct):
     """The settings of `LinearRegression` or `Ridge`."""
 
     penalised: bool
@@ -28,21 +30,21 @@ class LeastSquares(NamedTuple):
     """Singular values under this share of the largest are ignored, in any units."""
 
 
-@fragment
+@inner
 def gram(
     model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
 ) -> None:
     """Form the Gram matrix, and add the ridge to its diagonal."""
     form_gram(data, work, size, block)
-    share = model.alpha / in_lanes(work.counts)[0]
+    share = model.alpha / work.counts[0]
     for i in range(size * model.penalised):
         if model.scale:
-            in_lanes(work.gram)[i, i] += share * in_lanes(work.variances)[i]
+            work.gram[i, i] += share * work.variances[i]
         else:
-            in_lanes(work.gram)[i, i] += model.alpha
+            work.gram[i, i] += model.alpha
 
 
-@fragment
+@inner
 def fit(
     model: LeastSquares,
     data: FoldData,
@@ -52,11 +54,11 @@ def fit(
     trace: Vector,
 ) -> Vector:
     """Find the coefficients. Give a margin that is above 1 if `tol` ignores nothing."""
-    slopes = in_lanes(work.slopes)
+    slopes = work.slopes
     target_products(data, work, size, block)
     for t in range(data.targets):
         for i in range(size):
-            slopes[t, i] = in_lanes(work.vectors)[t, i]
+            slopes[t, i] = work.vectors[t, i]
         whiten(work, size, slopes[t])
         unwhiten(work, size, slopes[t])
     find_intercepts(data, work, size)
@@ -65,7 +67,7 @@ def fit(
     return rank_margin(work, size, model.tol)
 
 
-@fragment
+@inlined
 def held_out(
     model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
 ) -> bool:
@@ -74,7 +76,7 @@ def held_out(
     return True
 
 
-@fragment
+@inner
 def leave_one_out(
     model: LeastSquares,
     data: FoldData,
@@ -84,23 +86,23 @@ def leave_one_out(
     margin: Vector,
 ) -> bool:
     """Add a block's squared errors from the fit to all rows, if their leverage lets."""
-    held, means = in_lanes(data.held), in_lanes(work.means)
-    row, present = in_lanes(work.vectors)[0], in_lanes(data.present)[block]
+    held, means = data.held, work.means
+    row, present = work.vectors[0], data.present[block]
     for i in range(size):
         row[i] = (held[work.columns[i], block] - means[0, i]) * present
     whiten(work, size, row)
-    rest = 1.0 - 1.0 / in_lanes(work.counts)[0]
+    rest = 1.0 - 1.0 / work.counts[0]
     for i in range(size):
         rest -= row[i] * row[i]
     if not all_above(rest * min(1e4, margin), 1.0):
         return False
     for t in range(data.targets):
         truth = held[work.columns[size + t], block]
-        error = in_lanes(work.intercepts)[t] - truth
+        error = work.intercepts[t] - truth
         for i in range(size):
-            error += in_lanes(work.slopes)[t, i] * held[work.columns[i], block]
+            error += work.slopes[t, i] * held[work.columns[i], block]
         error = error / rest
         if data.predicts:
-            in_lanes(work.predicted)[0, t, block] = truth + error
+            work.predicted[0, t, block] = truth + error
         work.losses[0, 0] += reduce_sum(error * error * present)
     return True

@@ -4,41 +4,35 @@ Each class's correlations are shrunk by their own amount, which depends on fourt
 moments. Those cannot be downdated, so this reads the training rows.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.core.kernels.simd import Vector, VectorArray, above
 from tidyverbs.selection.kernels.downdating import FoldData, Workspace
-from tidyverbs.selection.kernels.lanes import WIDTH, in_lanes
-from tidyverbs.selection.kernels.lda import count_rows, unit_variance
+from tidyverbs.selection.kernels.lanes import WIDTH
+from tidyverbs.selection.kernels.lda import Discriminant, count_rows, unit_variance
 
 BATCH = 4
 """Rows that go into a scatter matrix together, for each time that it is stored."""
 
 
-class LedoitWolfLda(NamedTuple):
-    """The settings that `Lda` begins with, and each class's rows."""
+@dataclass(frozen=True)
+class LedoitWolfLda(Discriminant):
+    """The settings, and each class's rows."""
 
-    penalised: bool
-    floor: float
-    scale: bool
-    tol: float
-    priors: Floats
-    log_priors: Floats
-    tied: float
     order: Ints
     edges: Ints
     """Class c has the rows `order[edges[c]:edges[c + 1]]`."""
 
 
-@fragment
+@inner
 def gram(
     model: LedoitWolfLda, data: FoldData, work: Workspace, size: int, block: int
 ) -> None:
     """Form the training rows times the classes' shrunk covariances, pooled."""
-    pooled, scatter = in_lanes(work.gram), in_lanes(work.root)
-    inverse, unit = in_lanes(work.vectors)[BATCH], in_lanes(work.vectors)[BATCH + 1]
+    pooled, scatter = work.gram, work.root
+    inverse, unit = work.vectors[BATCH], work.vectors[BATCH + 1]
     _mark_training(data, work, block)
     rows = count_rows(data, work)
     for i in range(size):
@@ -47,13 +41,9 @@ def gram(
             pooled[i, j] = 0.0
     for c in range(data.classes):
         _scatter(model, data, work, size, c)
-        count, varying = max(in_lanes(work.counts)[c], 1.0), 0.0
-        for i in range(size):
-            varies = above(scatter[i, i], 1e-24 * data.squares[work.columns[i]])
-            inverse[i] = varies / (scatter[i, i] + (1.0 - varies))
-            varying += varies
+        count, varying = max(work.counts[c], 1.0), _invert_variances(data, work, size)
         shrinkage = _shrinkage(model, data, work, size, c, varying)
-        weight = rows * in_lanes(model.priors)[block, c] / count
+        weight = rows * model.priors[block, c] / count
         kept, ridge = weight * (1.0 - shrinkage), weight * shrinkage * varying / size
         for i in range(size):
             for j in range(i + 1):
@@ -62,33 +52,33 @@ def gram(
             pooled[i, i] += ridge * (scatter[i, i] + constant * count * unit[i])
 
 
-@fragment
+@inner
 def _mark_training(data: FoldData, work: Workspace, block: int) -> None:
     for row in range(len(work.training)):
-        in_lanes(work.training)[row] = 1.0
+        work.training[row] = 1.0
     for depth in range(data.starts[block], data.starts[block + 1]):
         for lane in range(WIDTH):
             if data.present[depth, lane]:
                 work.training[data.sources[depth, lane], lane] = 0.0
 
 
-@fragment
+@inlined
 def _deviations(
     data: FoldData, work: Workspace, size: int, c: int, row: int, out: VectorArray
 ) -> None:
     """Write a row less its class's mean, or zeros where the row is held out."""
-    trained, means = in_lanes(work.training)[row], in_lanes(work.means)
+    trained, means = work.training[row], work.means
     part, place = row // WIDTH, row % WIDTH
     for i in range(size):
         out[i] = (data.rows[work.columns[i], part, place] - means[c, i]) * trained
 
 
-@fragment
+@inner
 def _scatter(
     model: LedoitWolfLda, data: FoldData, work: Workspace, size: int, c: int
 ) -> None:
     """Put the lower triangle of a class's scatter matrix in `root`."""
-    scatter, rows = in_lanes(work.root), in_lanes(work.vectors)
+    scatter, rows = work.root, work.vectors
     for i in range(size):
         for j in range(i + 1):
             scatter[i, j] = 0.0
@@ -106,7 +96,18 @@ def _scatter(
                 scatter[i, j] = summed + r2 * rows[2, j] + r3 * rows[3, j]
 
 
-@fragment
+@inner
+def _invert_variances(data: FoldData, work: Workspace, size: int) -> Vector:
+    """Invert the scatter matrix's diagonal, and count the columns that vary."""
+    scatter, inverse, varying = work.root, work.vectors[BATCH], 0.0
+    for i in range(size):
+        varies = above(scatter[i, i], 1e-24 * data.squares[work.columns[i]])
+        inverse[i] = varies / (scatter[i, i] + (1.0 - varies))
+        varying += varies
+    return varying
+
+
+@inner
 def _shrinkage(
     model: LedoitWolfLda,
     data: FoldData,
@@ -116,7 +117,7 @@ def _shrinkage(
     varying: Vector,
 ) -> Vector:
     """Give the correlations' sampling variance over their distance from the target."""
-    scatter, vectors = in_lanes(work.root), in_lanes(work.vectors)
+    scatter, vectors = work.root, work.vectors
     row, inverse = vectors[0], vectors[BATCH]
     correlations = varying  # the sum of their squares
     for i in range(size):
@@ -131,6 +132,6 @@ def _shrinkage(
         for i in range(size):
             length += row[i] * row[i] * inverse[i]
         fourth += length * length
-    variance = fourth - correlations / max(in_lanes(work.counts)[c], 1.0)
+    variance = fourth - correlations / max(work.counts[c], 1.0)
     distance = correlations - varying * varying / size
     return max(min(variance, distance), 0.0) / max(distance, 1e-300)

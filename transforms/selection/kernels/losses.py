@@ -1,15 +1,16 @@
-"""Cross-validated loss by model. A search compiles only the model that it is given."""
+"""Cross-validated loss by model. Only the model that is asked for is compiled."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.kernels.intrinsics import static_dispatch
-from tidyverbs.core.kernels.jit import fragment, no_alloc_kernel
-from tidyverbs.core.kernels.references import by_reference
+from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel, non_literal
 from tidyverbs.core.kernels.simd import Vector
+from tidyverbs.core.kernels.structs import Struct, call_at, code_address
 from tidyverbs.selection.kernels import lda, least_squares, ledoit_wolf, pls
 from tidyverbs.selection.kernels.cholesky import (
     SMALLEST_EIGENVALUE,
@@ -22,10 +23,10 @@ from tidyverbs.selection.kernels.downdating import (
     Subset,
     Workspace,
     centre,
-    choose,
     gather_products,
+    take_subset,
 )
-from tidyverbs.selection.kernels.lanes import all_above, in_lanes
+from tidyverbs.selection.kernels.lanes import all_above
 from tidyverbs.selection.kernels.lda import Lda
 from tidyverbs.selection.kernels.least_squares import LeastSquares
 from tidyverbs.selection.kernels.ledoit_wolf import LedoitWolfLda
@@ -33,7 +34,7 @@ from tidyverbs.selection.kernels.pls import Pls, Pls2
 from tidyverbs.selection.kernels.ties import ROUNDING
 
 Factorised: TypeAlias = LeastSquares | Lda | LedoitWolfLda
-KernelSettings: TypeAlias = Pls | Pls2 | Factorised
+KernelSettings: TypeAlias = Pls | Factorised
 
 COLLINEAR = np.inf
 """The answer for a subset in which some columns all but repeat the others."""
@@ -68,14 +69,14 @@ def best_candidate(scale: ErrorScale, losses: Floats) -> tuple[float, float, int
     return result, losses[best, 1] / scale.cells, best
 
 
-@fragment
+@inlined
 def to_loss(scale: ErrorScale, error: float) -> float:
     """Give the largest loss whose error is no more than `error`."""
     error = max(error, scale.perfect)
     return (error * error if scale.root else error) * scale.cells
 
 
-@fragment
+@inlined
 def _never(
     model: Any, data: FoldData, work: Workspace, size: int, block: int, margin: Vector
 ) -> bool:
@@ -98,17 +99,16 @@ _gram, _fit, _held_out, _leave_one_out = (
 )
 
 
-@fragment
-def _factorised_loss(
-    model: Factorised,
+@inner
+def _sum_without_redundant(
+    model: LeastSquares | Lda,
     data: FoldData,
     work: Workspace,
-    subset: Subset,
+    size: int,
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
-    """Sum the losses of a model that factorises its Gram matrix."""
-    size = choose(data, work, subset)
+    """Sum the losses, and if that fails, try again with no redundant column."""
     while True:
         gather_products(data, work, size)
         result = _sum_blocks(model, data, work, size, blocks, limit)
@@ -121,7 +121,7 @@ def _factorised_loss(
         size = left
 
 
-@fragment
+@inner
 def _sum_blocks(
     model: Factorised,
     data: FoldData,
@@ -141,7 +141,7 @@ def _sum_blocks(
                 if not centre(data, work, size, wanted, False):
                     return DOUBT
                 _gram(model)(model, data, work, size, wanted)
-                trace = invert(in_lanes(work.gram), in_lanes(work.root), size)
+                trace = invert(work.gram, work.root, size)
                 margin = _fit(model)(model, data, work, size, wanted, trace)
                 margin, fitted = min(1.0 / (model.floor * trace), margin), wanted
                 if not all_above(margin, 1.0):
@@ -159,8 +159,14 @@ def _sum_blocks(
     return work.losses[0, 0]  # type: ignore[no-any-return]
 
 
-loss_of = static_dispatch(
-    {Pls: pls.loss, Pls2: pls.loss, **dict.fromkeys(_STEPS, _factorised_loss)}
+_loss = static_dispatch(
+    {
+        Pls: pls.loss,
+        Pls2: pls.loss,
+        LeastSquares: _sum_without_redundant,
+        Lda: _sum_without_redundant,
+        LedoitWolfLda: _sum_blocks,
+    }
 )
 
 
@@ -169,13 +175,48 @@ def loss(
     model: KernelSettings,
     data: FoldData,
     work: Workspace,
-    subset: Subset,
+    size: int,
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
-    """Fill `work.losses` for a range of blocks, and give the lowest of them.
+    """Fill `work.losses` for the first `size` of `work.columns`, and give the lowest.
 
-    It stops early once that passes `limit`, and may answer `DOUBT` or `COLLINEAR`.
+    It sums over a range of blocks, and stops early once that passes `limit`. It may
+    answer `DOUBT` or `COLLINEAR`.
     """
-    settings, folds, space = by_reference(model), by_reference(data), by_reference(work)
-    return loss_of(model)(settings, folds, space, subset, blocks, limit)  # type: ignore[no-any-return]
+    take_subset(data, work, size)
+    return _loss(model)(model, data, work, size, blocks, limit)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class BoundLoss(Struct):
+    """`loss` and its arguments by address, so that one chain serves every model."""
+
+    code: int
+    model: int
+    data: int
+    work: int
+    blocks: int
+    columns: Subset
+    losses: Floats
+
+
+UNBOUND = BoundLoss(0, 0, 0, 0, 0, np.empty(0, np.uint32), np.empty((0, 2)))
+"""For a chain whose subsets are all scored in Python."""
+
+
+def bind_loss(model: KernelSettings, data: FoldData, work: Workspace) -> BoundLoss:
+    """Compile the model's loss. The result holds while these three are alive."""
+    code = code_address(loss, model, data, work, 0, (0, 0), 0.0)
+    addresses = model.address, data.address, work.address
+    return BoundLoss(code, *addresses, len(data.starts) - 2, work.columns, work.losses)
+
+
+@inlined
+def call_loss(bound: BoundLoss, subset: Subset, size: int, limit: float) -> float:
+    """Give the loss of the first `size` of `subset`, over all the folds."""
+    for i in range(size):
+        bound.columns[i] = subset[i]
+    blocks = non_literal(0), bound.blocks
+    arguments = bound.model, bound.data, bound.work, size, blocks, limit
+    return call_at(bound.code, arguments)

@@ -3,13 +3,15 @@
 A move takes a unit out, puts one in, or both. A unit is a feature or a band of them.
 """
 
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
-from tidyverbs.core.kernels.jit import fragment
+from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.selection.kernels.downdating import Subset
 
 MOVES = ("add", "drop", "flip", "shift", "swap")
@@ -25,8 +27,6 @@ ERROR, SURROGATE, CANDIDATE, REFITTED = range(4)
 STATE = np.dtype(
     [
         ("random", np.uint64),
-        ("size", np.int64, 3),
-        ("objective", np.float64, 3),
         ("key", np.uint64),  # a hash of the trial
         ("step", np.int64),
         ("scorings", np.int64),
@@ -44,7 +44,8 @@ STATE = np.dtype(
 )
 
 
-class ChainSpec(NamedTuple):
+@dataclass(frozen=True)
+class ChainSpec(Struct):
     """What all chains of a search share."""
 
     edges: Ints
@@ -85,13 +86,16 @@ class ChainSpec(NamedTuple):
     """What a refit counts as, and the most that any subset does."""
 
 
-class Chain(NamedTuple):
+@dataclass(frozen=True)
+class Chain(Struct):
     """One chain's arrays."""
 
     state: NDArray[Any]
     """One record of type `STATE`."""
     subsets: Subset
     """`CURRENT`, `TRIAL` or `BEST`, then position."""
+    sizes: Ints
+    objectives: Floats
     scores: Floats
     """`CURRENT`, `TRIAL` or `BEST`, then the parts of its score."""
     inside: Flags
@@ -106,7 +110,7 @@ class Chain(NamedTuple):
     log_features: Subset
 
 
-@fragment
+@inlined
 def _mix(bits: Any) -> Any:
     """Scramble 64 bits as SplitMix64 does."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -114,18 +118,18 @@ def _mix(bits: Any) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
-@fragment
+@inlined
 def uniform(state: Any) -> float:
     """Draw from [0, 1)."""
     state.random += np.uint64(0x9E3779B97F4A7C15)
     return float(_mix(state.random) >> np.uint64(11)) * 2.0**-53
 
 
-@fragment
+@inner
 def random_move(chain: Chain, spec: ChainSpec) -> tuple[int, int]:
     """Draw the units that leave and enter. At a size limit, a move becomes a swap."""
     state = chain.state[0]
-    size, draw, move = state.size[CURRENT], uniform(state), 0
+    size, draw, move = chain.sizes[CURRENT], uniform(state), 0
     while draw >= spec.shares[move]:
         move += 1
     if move == FLIP:
@@ -150,10 +154,10 @@ def random_move(chain: Chain, spec: ChainSpec) -> tuple[int, int]:
     return leaving, entering
 
 
-@fragment
+@inner
 def sweeping_move(chain: Chain, spec: ChainSpec, count: int) -> tuple[int, int]:
     """Give move `count` of an endless sweep through every drop, add and swap."""
-    size = chain.state[0].size[CURRENT]
+    size = chain.sizes[CURRENT]
     place, unit = count % (size + 1), count // (size + 1) % (len(spec.free) + 1)
     leaving = NONE if place == size else spec.unit_of[chain.subsets[CURRENT, place]]
     entering = NONE if unit == 0 else spec.free[unit - 1]
@@ -163,15 +167,15 @@ def sweeping_move(chain: Chain, spec: ChainSpec, count: int) -> tuple[int, int]:
     )
 
 
-@fragment
+@inner
 def make_trial(chain: Chain, spec: ChainSpec, leaving: int, entering: int) -> None:
     """Write the current subset, after a move, as the trial."""
     state, trial = chain.state[0], chain.subsets[TRIAL]
     first = last = size = 0
     if entering != NONE:
         first, last = spec.edges[entering], spec.edges[entering + 1]
-    for i in range(state.size[CURRENT] + 1):
-        beyond = i == state.size[CURRENT]
+    for i in range(chain.sizes[CURRENT] + 1):
+        beyond = i == chain.sizes[CURRENT]
         while first < last and (beyond or first < chain.subsets[CURRENT, i]):
             trial[size] = first
             first, size = first + 1, size + 1
@@ -181,26 +185,25 @@ def make_trial(chain: Chain, spec: ChainSpec, leaving: int, entering: int) -> No
     key = np.uint64(0)
     for i in range(size):
         key += _mix(np.uint64(trial[i] + 1))
-    state.size[TRIAL], state.key = size, key
+    chain.sizes[TRIAL], state.key = size, key
 
 
-@fragment
+@inner
 def copy_subset(chain: Chain, spec: ChainSpec, source: int, target: int) -> None:
     """Make one of the chain's subsets equal to another."""
-    state = chain.state[0]
     if target == CURRENT:
-        for i in range(state.size[CURRENT]):
+        for i in range(chain.sizes[CURRENT]):
             chain.inside[spec.unit_of[chain.subsets[CURRENT, i]]] = False
-        for i in range(state.size[source]):
+        for i in range(chain.sizes[source]):
             chain.inside[spec.unit_of[chain.subsets[source, i]]] = True
-    for i in range(state.size[source]):
+    for i in range(chain.sizes[source]):
         chain.subsets[target, i] = chain.subsets[source, i]
-    state.size[target] = state.size[source]
-    state.objective[target] = state.objective[source]
+    chain.sizes[target] = chain.sizes[source]
+    chain.objectives[target] = chain.objectives[source]
     copy_score(chain.scores[source], chain.scores[target])
 
 
-@fragment
+@inlined
 def copy_score(source: Floats, target: Floats) -> None:
     """Make one score equal to another."""
     for part in range(len(source)):

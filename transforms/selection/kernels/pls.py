@@ -4,24 +4,20 @@ A fit passes through every smaller count of components, and scores each candidat
 count on its way.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Ints
 from tidyverbs.core.kernels.intrinsics import static_dispatch
-from tidyverbs.core.kernels.jit import (
-    fragment,
-    non_literal,
-)
+from tidyverbs.core.kernels.jit import inlined, inner, non_literal
 from tidyverbs.core.kernels.simd import VectorArray, above, reduce_sum, sqrt
+from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.selection.kernels.downdating import (
     DOUBT,
     FoldData,
-    Subset,
     Workspace,
     centre,
-    choose,
     form_gram,
     gather_products,
     target_products,
@@ -32,7 +28,7 @@ from tidyverbs.selection.kernels.held_out import (
     find_intercepts,
     score_classes,
 )
-from tidyverbs.selection.kernels.lanes import dot, in_lanes
+from tidyverbs.selection.kernels.lanes import dot
 
 ODDS = 8.0
 """The log odds that PLS-DA's scores stand for, where one leads another by 1."""
@@ -41,7 +37,8 @@ EXHAUSTED = 1e-13
 """A component with less than this share of its columns' variance is past the rank."""
 
 
-class Pls(NamedTuple):
+@dataclass(frozen=True)
+class Pls(Struct):
     """`PLSRegression`'s settings, for one target."""
 
     counts: Ints
@@ -51,28 +48,25 @@ class Pls(NamedTuple):
     """A larger subset is multiplied through its rows, which is then less work."""
 
 
-class Pls2(NamedTuple):
+@dataclass(frozen=True)
+class Pls2(Pls):
     """`PLSRegression`'s settings, for several targets or for classes."""
 
-    counts: Ints
-    scale: bool
-    max_gram: int
     scale_targets: bool
     tol: float
     max_iter: int
 
 
-@fragment
+@inner
 def loss(
-    model: Pls | Pls2,
+    model: Pls,
     data: FoldData,
     work: Workspace,
-    subset: Subset,
+    size: int,
     blocks: tuple[int, int],
     limit: float,
 ) -> float:
     """Sum each candidate's loss over some blocks, until all have passed `limit`."""
-    size = choose(data, work, subset)
     if size <= model.max_gram:
         gather_products(data, work, size)
     for candidate in range(len(model.counts)):
@@ -92,29 +86,27 @@ def loss(
     return lowest if lowest < np.inf else DOUBT
 
 
-@fragment
-def _fit(
-    model: Pls | Pls2, data: FoldData, work: Workspace, size: int, block: int
-) -> bool:
+@inner
+def _fit(model: Pls, data: FoldData, work: Workspace, size: int, block: int) -> bool:
     """Fit and score a block, and say whether every component stood clear of rounding.
 
     `vectors` holds each target's deflated cross-products, the Gram matrix's diagonal,
     and then each component's rotation and loading.
     """
-    vectors, slopes = in_lanes(work.vectors), in_lanes(work.slopes)
-    units, targets = in_lanes(work.units), data.targets
+    vectors, slopes = work.vectors, work.slopes
+    units, targets = work.units, data.targets
     if size <= model.max_gram:
         form_gram(data, work, size, block)
     target_products(data, work, size, block)
     variance = 0.0
     for i in range(size):
-        vectors[targets, i] = in_lanes(work.variances)[i] * units[i] * units[i]
+        vectors[targets, i] = work.variances[i] * units[i] * units[i]
         variance += vectors[targets, i]
         for t in range(targets):
             slopes[t, i] = 0.0
 
     unexplained, alive, doubts, candidate = variance, 1.0, 0.0, non_literal(0)
-    for a in range(min(model.counts[-1], size)):
+    for a in range(min(model.counts[len(model.counts) - 1], size)):
         at = targets + 1 + 2 * a
         rotation, loading = vectors[at], vectors[at + 1]
         _weights(model)(model, data, work, size, rotation)
@@ -123,7 +115,7 @@ def _fit(
             for i in range(size):
                 rotation[i] -= overlap * vectors[earlier, i]
         if size <= model.max_gram:
-            _multiply(in_lanes(work.gram), size, rotation, loading)
+            _multiply(work.gram, size, rotation, loading)
         else:
             _multiply_by_rows(data, work, size, block, rotation, loading)
 
@@ -152,15 +144,15 @@ def _fit(
     return not data.strict or reduce_sum(doubts) == 0
 
 
-@fragment
+@inlined
 def _only_target(
     model: Pls, data: FoldData, work: Workspace, size: int, weights: VectorArray
 ) -> None:
     for i in range(size):
-        weights[i] = in_lanes(work.vectors)[0, i]
+        weights[i] = work.vectors[0, i]
 
 
-@fragment
+@inner
 def _power_iteration(
     model: Pls2, data: FoldData, work: Workspace, size: int, weights: VectorArray
 ) -> None:
@@ -168,15 +160,11 @@ def _power_iteration(
 
     Each fold stops at the iteration where scikit-learn would, to give its numbers.
     """
-    vectors, small, scores = (
-        in_lanes(work.vectors),
-        in_lanes(work.small),
-        in_lanes(work.scores),
-    )
+    vectors, small, scores = work.vectors, work.small, work.scores
     mix, before, image, scales = scores[0], scores[1], scores[2], scores[3]
     trace = 0.0
     for t in range(data.targets):
-        variance = max(in_lanes(work.variances)[size + t], 1e-300)
+        variance = max(work.variances[size + t], 1e-300)
         varies = above(variance, 1e-13 * data.squares[data.features + t] + 1e-300)
         scales[t] = varies / sqrt(variance) if model.scale_targets else varies
         for u in range(t + 1):
@@ -207,7 +195,7 @@ def _power_iteration(
             weights[i] += before[t] * scales[t] * vectors[t, i]
 
 
-@fragment
+@inner
 def _add_errors_or_mistakes(
     data: FoldData, work: Workspace, size: int, block: int, candidate: int
 ) -> None:
@@ -225,7 +213,7 @@ _weights = static_dispatch({Pls: _only_target, Pls2: _power_iteration})
 _add_loss = static_dispatch({Pls: add_squared_errors, Pls2: _add_errors_or_mistakes})
 
 
-@fragment
+@inlined
 def _multiply(
     gram: VectorArray, size: int, vector: VectorArray, out: VectorArray
 ) -> None:
@@ -240,7 +228,12 @@ def _multiply(
         out[i], out[i + 1], out[i + 2], out[i + 3] = t0, t1, t2, t3
 
 
-@fragment
+@inlined
+def _four_values(x: VectorArray, part: int, r: int) -> tuple[float, ...]:
+    return x[part, r], x[part, r + 1], x[part, r + 2], x[part, r + 3]
+
+
+@inner
 def _multiply_by_rows(
     data: FoldData,
     work: Workspace,
@@ -250,27 +243,27 @@ def _multiply_by_rows(
     out: VectorArray,
 ) -> None:
     """Multiply `vector` by the Gram matrix, without forming that."""
-    held, units = in_lanes(data.held), in_lanes(work.units)
-    means, rows = in_lanes(work.means)[0], data.rows
-    scaled, mean = in_lanes(work.variances), 0.0  # the variances have served
+    held, units = data.held, work.units
+    means, rows = work.means[0], data.rows
+    scaled, mean = work.variances, 0.0  # the variances have served
     for i in range(size):
         scaled[i] = vector[i] * units[i]
         mean += scaled[i] * means[i]
     for i in range(size):
-        out[i] = 0.0 - in_lanes(work.counts)[0] * mean * means[i]
+        out[i] = 0.0 - work.counts[0] * mean * means[i]
     # Four rows at a time, so that no sum waits for the one before it.
     for part in range(rows.shape[1]):
         for r in range(0, 8, 4):
             t0 = t1 = t2 = t3 = 0.0
             for i in range(size):
-                x = rows[work.columns[i], part]
-                t0 += scaled[i] * x[r]
-                t1 += scaled[i] * x[r + 1]
-                t2 += scaled[i] * x[r + 2]
-                t3 += scaled[i] * x[r + 3]
+                x0, x1, x2, x3 = _four_values(rows[work.columns[i]], part, r)
+                t0 += scaled[i] * x0
+                t1 += scaled[i] * x1
+                t2 += scaled[i] * x2
+                t3 += scaled[i] * x3
             for i in range(size):
-                x = rows[work.columns[i], part]
-                out[i] += t0 * x[r] + t1 * x[r + 1] + t2 * x[r + 2] + t3 * x[r + 3]
+                x0, x1, x2, x3 = _four_values(rows[work.columns[i]], part, r)
+                out[i] += t0 * x0 + t1 * x1 + t2 * x2 + t3 * x3
     for depth in range(data.starts[block], data.starts[block + 1]):
         score = 0.0
         for i in range(size):
