@@ -67,7 +67,7 @@ def lay_out(
     (count, features), (starts, places) = x.shape, placement
     class_count, first_class = int(classes.max()) + 1, features + targets.shape[1]
     columns = first_class + class_count
-    rows = np.zeros((columns, -(-count // WIDTH) * WIDTH))
+    rows = aligned_zeros(columns, -(-count // WIDTH) * WIDTH)
     shifts, exact = np.zeros(first_class), np.zeros(columns, np.bool_)
     if not classifies:
         shifts[features:] = _middle(targets)
@@ -93,7 +93,8 @@ def lay_out(
     if np.array_equal(places, folds.tests) and len(present) == rows.shape[1]:
         held = rows  # leave-one-out
     else:
-        held = rows.take(sources, axis=1)
+        held = aligned_zeros(columns, len(sources))
+        rows.take(sources, axis=1, out=held, mode="clip")  # "raise" would make a copy
         held *= present
     held = held.reshape(columns, -1, WIDTH)
 

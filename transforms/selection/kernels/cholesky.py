@@ -21,26 +21,24 @@ def invert(gram: VectorArray, root: VectorArray, size: int) -> Vector:
 
     A column of zeros gets a row of zeros, and so does a redundant one. The result is
     the trace of the inverse correlation matrix, whose reciprocal is under the smallest
-    eigenvalue; a redundant column makes it huge.
+    eigenvalue; a redundant column makes it huge. `root` must be 0 above its diagonal.
     """
     trace = 0.0
     for i in range(size):
-        pivot = gram[i, i]
+        row, pivot = root[i], gram[i, i]
         for j in range(i):
-            overlap = 0.0
-            for m in range(j + 1):
-                overlap += root[j, m] * gram[i, m]
-            pivot -= overlap * overlap
-            root[i, j] = 0.0
-            for m in range(j + 1):
-                root[i, m] -= overlap * root[j, m]
+            row[j] = 0.0 - gram[i, j]
+        whiten(root, i, row)
+        for j in range(i):
+            pivot -= row[j] * row[j]
+        unwhiten(root, i, row)
         free = above(pivot, REDUNDANT * gram[i, i])
         trace += (1.0 - free) * above(gram[i, i], 0.0) * 1e300
         factor = free / sqrt(max(pivot, 1e-300))
-        root[i, i] = 1.0
-        for m in range(i + 1):
-            root[i, m] *= factor
-            trace += root[i, m] * root[i, m] * gram[m, m]
+        row[i] = 1.0
+        for j in range(i + 1):
+            row[j] *= factor
+            trace += row[j] * row[j] * gram[j, j]
     return trace
 
 
@@ -58,25 +56,41 @@ def rank_margin(work: Workspace, size: int, tol: float) -> Vector:
 
 
 @inner
-def whiten(work: Workspace, size: int, vector: VectorArray) -> None:
-    """Replace `vector` with `root @ vector`."""
-    root = work.root
-    for i in range(size - 1, -1, -1):
-        value = 0.0
-        for j in range(i + 1):
-            value += root[i, j] * vector[j]
-        vector[i] = value
+def whiten(root: VectorArray, size: int, vector: VectorArray) -> None:
+    """Replace `vector` with `root @ vector`.
+
+    It takes four rows at a time, so that no sum waits for the one before it. Where
+    fewer are left, it takes one of them more than once.
+    """
+    for a in range(size - 1, -1, -4):
+        b, c, d = max(a - 1, 0), max(a - 2, 0), max(a - 3, 0)
+        ta = tb = tc = td = 0.0
+        for j in range(a + 1):
+            value = vector[j]
+            ta += root[a, j] * value
+            tb += root[b, j] * value
+            tc += root[c, j] * value
+            td += root[d, j] * value
+        vector[a], vector[b], vector[c], vector[d] = ta, tb, tc, td
 
 
 @inner
-def unwhiten(work: Workspace, size: int, vector: VectorArray) -> None:
-    """Replace `vector`, a model's whitened slopes, with its plain ones."""
-    root = work.root
-    for j in range(size):
-        value = 0.0
-        for i in range(j, size):
-            value += root[i, j] * vector[i]
-        vector[j] = value
+def unwhiten(root: VectorArray, size: int, vector: VectorArray) -> None:
+    """Replace `vector` with `vector @ root`, four columns at a time.
+
+    That turns a model's whitened slopes into its plain ones.
+    """
+    last = size - 1
+    for a in range(0, size, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        ta = tb = tc = td = 0.0
+        for i in range(a, size):
+            value = vector[i]
+            ta += root[i, a] * value
+            tb += root[i, b] * value
+            tc += root[i, c] * value
+            td += root[i, d] * value
+        vector[a], vector[b], vector[c], vector[d] = ta, tb, tc, td
 
 
 @inner

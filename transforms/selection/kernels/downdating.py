@@ -93,7 +93,7 @@ class Workspace(Struct):
     gram: Lanes
     """Column, column: scaled cross-products about the class means."""
     root: Lanes
-    """Column, column: see `cholesky.invert`."""
+    """Column, column: see `cholesky.invert`. It stays 0 above its diagonal."""
     small: Lanes
     """Output, output."""
     slopes: Lanes

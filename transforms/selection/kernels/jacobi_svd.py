@@ -16,19 +16,27 @@ _SWEEPS = 20
 
 @inner
 def none_is_faint(work: Workspace, classes: int, size: int) -> bool:
-    """Say, cheaply, whether it is certain that no direction is faint."""
+    """Say, cheaply, whether it is certain that no direction is faint.
+
+    There is one for each column, or for each class but the last, whose row follows
+    from the others. The fewer of the two give the Gram matrix that bounds them.
+    """
     gram, offsets, total = work.gram, work.offsets, 0.0
-    if size < classes - 1:
-        return False
+    rank = min(size, classes - 1)
     for c in range(classes):
         total += dot(offsets[c], offsets[c], size)
-    for c in range(classes - 1):  # the last row follows from the others
-        for other in range(c + 1):
-            gram[c, other] = dot(offsets[c], offsets[other], size)
+    for i in range(rank):
+        for j in range(i + 1):
+            if rank < size:
+                gram[i, j] = dot(offsets[i], offsets[j], size)
+            else:
+                gram[i, j] = 0.0
+                for c in range(classes):
+                    gram[i, j] += offsets[c, i] * offsets[c, j]
     root, trace = work.small, 0.0
-    regular = all_above(1e300, invert(gram, root, classes - 1))
-    for c in range(classes - 1):
-        trace += dot(root[c], root[c], c + 1)
+    regular = all_above(1e300, invert(gram, root, rank))
+    for i in range(rank):
+        trace += dot(root[i], root[i], i + 1)
     return regular and all_above(1.0 / (total * trace), SMALLEST_EIGENVALUE)
 
 

@@ -96,7 +96,7 @@ def whiten_means(
     for c in range(data.classes):
         for i in range(size):
             centres[c, i] = work.means[c, i]
-        whiten(work, size, centres[c])
+        whiten(work.root, size, centres[c])
     return rank_margin(work, size, model.tol)
 
 
@@ -127,7 +127,7 @@ def _may_truncate(model: Lda, data: FoldData, size: int) -> bool:
     return model.truncates and data.classes > 2 and size > 1
 
 
-@inlined
+@inner
 def held_out(
     model: Lda, data: FoldData, work: Workspace, size: int, block: int
 ) -> bool:
@@ -149,7 +149,7 @@ def add_mistakes(
         for i in range(size):
             slopes[c, i] = rows * (centres[c, i] - centres[0, i])
             intercepts[c] -= 0.5 * slopes[c, i] * (centres[c, i] + centres[0, i])
-        unwhiten(work, size * (c > 0), slopes[c])
+        unwhiten(work.root, size * (c > 0), slopes[c])
 
     mistakes, surrogates, closest = 0.0, 0.0, 1e300
     for depth in range(data.starts[block], data.starts[block + 1]):
@@ -175,7 +175,7 @@ def leave_one_out(
     first_class, present = data.features, data.present[block]
     for i in range(size):
         row[i] = held[work.columns[i], block]
-    whiten(work, size, row)
+    whiten(work.root, size, row)
 
     count, leverage = 2.0 - 2.0 * present, 0.0
     for c in range(data.classes):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.core.kernels.jit import inner
 from tidyverbs.core.kernels.simd import Vector, reduce_sum
 from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.selection.kernels.cholesky import rank_margin, unwhiten, whiten
@@ -59,15 +59,15 @@ def fit(
     for t in range(data.targets):
         for i in range(size):
             slopes[t, i] = work.vectors[t, i]
-        whiten(work, size, slopes[t])
-        unwhiten(work, size, slopes[t])
+        whiten(work.root, size, slopes[t])
+        unwhiten(work.root, size, slopes[t])
     find_intercepts(data, work, size)
     if model.scale:
         return 1.0 / (model.tol * model.tol * size * trace)
     return rank_margin(work, size, model.tol)
 
 
-@inlined
+@inner
 def held_out(
     model: LeastSquares, data: FoldData, work: Workspace, size: int, block: int
 ) -> bool:
@@ -90,7 +90,7 @@ def leave_one_out(
     row, present = work.vectors[0], data.present[block]
     for i in range(size):
         row[i] = (held[work.columns[i], block] - means[0, i]) * present
-    whiten(work, size, row)
+    whiten(work.root, size, row)
     rest = 1.0 - 1.0 / work.counts[0]
     for i in range(size):
         rest -= row[i] * row[i]
