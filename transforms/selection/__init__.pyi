@@ -4,8 +4,8 @@ from .cross_validation import every_subset as every_subset
 from .cross_validation import subset_error as subset_error
 from .engine.search import SearchInterrupted as SearchInterrupted
 from .ensemble import anneal_ensemble as anneal_ensemble
-from .estimator import AnnealingClassifier as AnnealingClassifier
-from .estimator import AnnealingRegressor as AnnealingRegressor
+from .ensemble_estimators import AnnealingClassifier as AnnealingClassifier
+from .ensemble_estimators import AnnealingRegressor as AnnealingRegressor
 from .estimator import AnnealingSelector as AnnealingSelector
 from .plots import plot_search as plot_search
 from .plots import plot_selection as plot_selection
