@@ -1,6 +1,7 @@
 """Feature selection against scikit-learn and ikpls."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
@@ -9,11 +10,15 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 from ikpls.fast_cross_validation.numpy import PLS as FastPLS
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
-from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.feature_selection import (
+    SelectKBest,
+    SequentialFeatureSelector,
+    f_regression,
+)
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import (
     KFold,
@@ -360,13 +365,48 @@ def reading(rows, read):
     return Race(lambda: read(frame, search))
 
 
-def selecting(rows, method):
-    frame = untidy(rows)
-    x, y = frame.drop("y", "tiny", "huge"), frame["y"]
-    selector = tv.AnnealingSelector(PLS).fit(x, y)
-    return Race(
-        lambda: selector.fit(x, y) if method == "fit" else selector.transform(x)
+INTERFACES = {
+    "Polars": lambda frame: frame,
+    "pandas": pl.DataFrame.to_pandas,
+    "array": pl.DataFrame.to_numpy,
+}
+
+
+def examples(rows, estimator, interface):
+    frame = untidy(rows, classes=4 * is_classifier(estimator))
+    return INTERFACES[interface](frame.drop("y", "tiny", "huge")), frame["y"].to_numpy()
+
+
+def fitting(rows, estimator):
+    x, y = examples(rows, estimator, "Polars")
+    return Race(lambda: clone(estimator).fit(x, y))
+
+
+def applying(rows, estimator, rival, method, interface):
+    """Race a fitted estimator against scikit-learn's plain one of the same form."""
+    x, y = examples(rows, estimator, interface)
+    ours, theirs = (
+        getattr(clone(each).fit(x[:200], y[:200]), method)
+        for each in (estimator, rival)
     )
+    return Race(partial(ours, x), {type(rival).__name__: partial(theirs, x)})
+
+
+def estimator_races(rows):
+    for estimator, rival, methods in [
+        (tv.AnnealingSelector(PLS), SelectKBest(f_regression, k=8), ["transform"]),
+        (tv.AnnealingRegressor(), LinearRegression(), ["predict"]),
+        (
+            tv.AnnealingClassifier(),
+            LDA(),
+            ["predict", "predict_proba", "decision_function"],
+        ),
+    ]:
+        name = type(estimator).__name__
+        yield f"{name}.fit", partial(fitting, rows, estimator)
+        for method, interface in itertools.product(methods, INTERFACES):
+            race = partial(applying, 20 * rows, estimator, rival, method, interface)
+            yield f"{name}.{method}: {interface}", race
 
 
 def breadth(scale: str) -> Iterator[Job]:
@@ -392,8 +432,7 @@ def breadth(scale: str) -> Iterator[Job]:
         "anneal_ensemble": partial(searched, rows, tv.anneal_ensemble, None),
         "with_prediction": partial(predicting, 20 * rows),
         "assess_annealing": partial(searched, rows, tv.assess_annealing, PLS),
-        "AnnealingSelector.fit": partial(selecting, rows, "fit"),
-        "AnnealingSelector.transform": partial(selecting, rows, "transform"),
+        **dict(estimator_races(rows)),
     }
     for name, read in {
         "best_subsets": lambda _, search: tv.best_subsets(search),
