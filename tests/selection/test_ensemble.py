@@ -18,6 +18,7 @@ from sklearn.linear_model import (
     LogisticRegression,
     PoissonRegressor,
     Ridge,
+    SGDClassifier,
 )
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
@@ -61,6 +62,44 @@ def test_on_noise_nothing_shows_skill_on_new_rows():
         assert model.fit(x[:60], y[:60]).score(x[60:], y[60:]) < 0.02
     classifier = tv.AnnealingClassifier(members=8).fit(x[:60], y[:60] > 0)
     assert classifier.score(x[60:], y[60:] > 0) < 0.55
+
+
+def test_by_default_a_tables_units_make_no_difference():
+    random = np.random.default_rng(0)
+    x, units = random.normal(size=(200, 40)), 10 ** random.uniform(-6, 6, 40)
+    y = x[:, :30].sum(axis=1) + random.normal(size=200)
+    for model, target in [
+        (tv.AnnealingRegressor(members=3), y),
+        (tv.AnnealingClassifier(members=3), y > 0),
+    ]:
+        plain = model.fit(x, target).coef_
+        assert np.count_nonzero(plain) > 20
+        np.testing.assert_allclose(model.fit(x * units, target).coef_ * units, plain)
+
+
+def test_by_default_a_spectrum_is_not_scaled():
+    unscaled = {"estimator": PLSRegression(scale=False), "components": "auto"}
+    ours, expected = (
+        tv.AnnealingRegressor(members=3, **options).fit(SPECTRA, OCTANE).coef_
+        for options in ({}, unscaled)
+    )
+    np.testing.assert_array_equal(ours, expected)
+
+
+def test_by_default_a_target_of_small_numbers_is_predicted_as_well_as_the_others():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 20))
+    y = x[:, :5] + x[:, 5:10] + 0.2 * random.normal(size=(300, 5))
+    y = y[:, :2] * [1e3, 1e-3] + 7
+    predicted = tv.AnnealingRegressor(members=4).fit(x[:100], y[:100]).predict(x[100:])
+    errors = rmse(y[100:], predicted, multioutput="raw_values")
+    assert (errors < 0.2 * y.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("target", ["a", ["a", "b"]])
+def test_an_ensemble_of_no_rows_is_refused(target):
+    with pytest.raises(ValueError, match="needs at least 2"):
+        small().head(0).pipe(tv.anneal_ensemble, ["c", "d"], target=target)
 
 
 @pytest.mark.parametrize(("seed", "correlation"), [(0, 0), (1, 0), (2, 1.5)])
@@ -166,9 +205,12 @@ def test_members_that_keep_everything_are_the_model_itself(model, target):
         LDA(),
         LDA(solver="lsqr", shrinkage="auto"),
         make_pipeline(StandardScaler(), LogisticRegression()),
+        make_pipeline(
+            StandardScaler(), SGDClassifier("modified_huber", random_state=0)
+        ),
         KNeighborsClassifier(),
     ],
-    ids=["lda", "ledoit-wolf", "logistic", "not linear"],
+    ids=["lda", "ledoit-wolf", "logistic", "not a softmax", "not linear"],
 )
 @pytest.mark.parametrize("without", ["", "Barolo"])
 def test_classifiers_that_keep_everything_are_the_model_itself(model, without):

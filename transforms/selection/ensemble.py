@@ -56,8 +56,9 @@ def anneal_ensemble(
     Parameters
     ----------
     model
-        A linear scikit-learn estimator. By default, unscaled PLS that chooses its
-        components. `AnnealingRegressor` and `AnnealingClassifier` take any estimator.
+        A linear scikit-learn estimator. By default, PLS that chooses its components,
+        and scales the columns unless they are a spectrum. `AnnealingRegressor` and
+        `AnnealingClassifier` take any estimator.
     members
         The number of searches: 48 for a model with a kernel, and otherwise 16.
     time_limit

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 from sklearn.base import (
     ClassifierMixin,
     RegressorMixin,
 )
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -43,10 +44,13 @@ class _AnnealingEnsemble(AnnealingEstimator):
         return ensemble
 
     def _outputs(self, X: Any) -> Floats:
+        x = self._features(X)
+        return self.ensemble_.outputs(x)
+
+    def _features(self, X: Any) -> Floats:
         check_is_fitted(self)
         check, allow_nan = Checks(type(self).__name__), may_take_nan(self.estimator)
-        x = feature_matrix(check, self, X, reset=False, allow_nan=allow_nan)
-        return self.ensemble_.outputs(x)
+        return feature_matrix(check, self, X, reset=False, allow_nan=allow_nan)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "ensemble_")
@@ -58,7 +62,7 @@ class AnnealingRegressor(RegressorMixin, _AnnealingEnsemble):  # type: ignore[mi
     Parameters
     ----------
     estimator
-        Any regressor. By default, unscaled PLS that chooses its components.
+        Any regressor. By default, the PLS of `anneal_ensemble`.
     members, components, cv, scoring, penalty, min_features, max_features, keep, start, bands, moves, temp, tmax, steps, chains, time_limit, seed
         As in `anneal_ensemble`, but features may also be given by position.
 
@@ -114,7 +118,7 @@ class AnnealingClassifier(ClassifierMixin, _AnnealingEnsemble):  # type: ignore[
     ----------
     estimator
         Any classifier, or a `PLSRegression` for PLS-DA. By default, linear discriminant
-        analysis with Ledoit and Wolf's shrinkage.
+        analysis of scaled columns, with Ledoit and Wolf's shrinkage.
     members, components, cv, scoring, penalty, min_features, max_features, keep, start, bands, moves, temp, tmax, steps, chains, time_limit, seed
         As in `anneal_ensemble`, but features may also be given by position.
 
@@ -166,11 +170,13 @@ class AnnealingClassifier(ClassifierMixin, _AnnealingEnsemble):  # type: ignore[
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Give each class's probability."""
-        outputs = self._outputs(X)
-        return softmax(outputs, axis=1) if self._has_scores() else outputs
+        x = self._features(X)
+        return self.ensemble_.probabilities(x)
 
     @property
     def _model(self) -> Any:
         if self.estimator is None:
-            return LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+            # Unscaled, the solver would take columns of small numbers for rounding.
+            lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+            return make_pipeline(StandardScaler(), lda)
         return self.estimator

@@ -5,10 +5,11 @@ bands, fit different luck, and it cancels in their mean.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.cross_decomposition import PLSRegression
 
@@ -29,6 +30,8 @@ CHANNELS = 60
 ROW_SHARE = 0.8
 """Of the rows, in a member's search. Its model is then fitted to them all."""
 
+_DEFAULT_PLS = PLSRegression(scale=False)
+
 
 class MemberModel(NamedTuple):
     """A member's model: its estimator, its coefficients, or both."""
@@ -37,6 +40,8 @@ class MemberModel(NamedTuple):
     fitted: Any
     linear: tuple[Floats, Floats] | None
     """The slopes by output and feature, and the intercepts."""
+    is_softmax: bool = True
+    """If it is linear and has probabilities, they are the softmax of its scores."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,22 @@ class Ensemble:
     models: list[MemberModel]
     """Empty if `linear` does all that they would."""
     labels: Any
+    units: Floats
+    """Output: what the predictions of `models` are multiples of."""
 
     def outputs(self, x: Floats) -> Floats:
         """Average predictions; for classes, linear scores or else probabilities."""
         if self.linear and not self.models:
             return x @ self.linear[0].T + self.linear[1]
-        linear = self.linear is not None
+        return self.units * self._mean(x, linear=self.linear is not None)
+
+    def probabilities(self, x: Floats) -> Floats:
+        """Give those of the mean linear model, or else the members' mean."""
+        if self.linear and all(model.is_softmax for model in self.models):
+            return softmax(self.outputs(x), axis=1)  # type: ignore[no-any-return]
+        return self._mean(x, linear=False)
+
+    def _mean(self, x: Floats, *, linear: bool) -> Floats:
         parts = (
             _outputs(model.fitted, x[:, model.subset], self.labels, linear=linear)
             for model in self.models
@@ -63,10 +78,10 @@ class Ensemble:
 
 
 def default_pls(model: Any, components: Components) -> tuple[Any, Components]:
-    """Take no model to be unscaled PLS that chooses its components."""
+    """Take no model to be PLS that chooses its components."""
     if model is not None:
         return model, components
-    return PLSRegression(scale=False), "auto" if components is None else components
+    return _DEFAULT_PLS, "auto" if components is None else components
 
 
 def fit_ensemble(task: Task, settings: SearchSpec, count: int | None) -> Ensemble:
@@ -75,6 +90,9 @@ def fit_ensemble(task: Task, settings: SearchSpec, count: int | None) -> Ensembl
     if evaluation.classifies and len(task.labels) == 1:
         raise evaluation.check.error("the target has only one class, and needs two.")
     members = Members(task, settings, count, CHANNELS)
+    units = np.ones(task.outputs.shape[1])
+    if evaluation.model is _DEFAULT_PLS:
+        task, units = _free_of_units(task, is_spectrum=members.is_spectrum)
     with Progress(evaluation.check.verb, members.count) as progress:
         found = members.search(task, ROW_SHARE, progress)
     # The kernel's last block fits all rows, whatever the folds are.
@@ -87,20 +105,35 @@ def fit_ensemble(task: Task, settings: SearchSpec, count: int | None) -> Ensembl
 
     linear = None
     if all(model.linear for model in models):
-        outputs = task.outputs.shape[1]
-        slopes, intercepts = np.zeros((outputs, features)), np.zeros(outputs)
-        for subset, _, own in models:
+        slopes, intercepts = np.zeros((len(units), features)), np.zeros(len(units))
+        for subset, _, own, _ in models:
             assert own
             slopes[:, subset] += own[0] / len(models)
             intercepts += own[1] / len(models)
-        linear = slopes, intercepts
+        linear = slopes * units[:, None], intercepts * units
     return Ensemble(
         frequency(found, features),
         float(np.mean([member.kernel_share for member in found])),
         linear,
         [] if kernel and linear else models,
         task.labels if evaluation.classifies else None,
+        units,
     )
+
+
+def _free_of_units(task: Task, *, is_spectrum: bool) -> tuple[Task, Floats]:
+    """Keep PLS from neglecting columns of small numbers. Give the targets' new units.
+
+    A spectrum's channels have one unit, and scaling would only raise the quiet ones'
+    noise. Targets are brought to their mean variance, so `penalty` keeps its meaning.
+    """
+    if not is_spectrum:
+        task = task.evaluated(model=PLSRegression(scale=True))
+    if task.y.ndim == 1 or not len(task.y) or task.evaluation.scoring is not None:
+        return task, np.ones(task.outputs.shape[1])
+    variances = (task.y - task.y[0]).var(axis=0)  # exactly 0 for a constant
+    units = np.sqrt(variances / (variances.mean() or 1.0)) + (variances == 0)
+    return replace(task, y=task.y / units), units
 
 
 def frequency(members: list[Member], features: int) -> Floats:
@@ -137,7 +170,12 @@ def _refit(task: Task, subset: Subset) -> MemberModel:
     with config_context(**evaluation.config):
         fitted = evaluation.fit(x, task.y)[0]
         labels = task.labels if evaluation.classifies else None
-        return MemberModel(subset, fitted, _coefficients(fitted, x, labels))
+        linear = _coefficients(fitted, x, labels)
+        if not (linear and hasattr(fitted, "predict_proba")):
+            return MemberModel(subset, fitted, linear)
+        chances = softmax(x @ linear[0].T + linear[1], axis=1)
+        is_softmax = np.allclose(chances, fitted.predict_proba(x), atol=1e-5)
+        return MemberModel(subset, fitted, linear, is_softmax)
 
 
 def _outputs(fitted: Any, x: Floats, labels: Any, *, linear: bool) -> Floats:

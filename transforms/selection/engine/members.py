@@ -68,10 +68,21 @@ class Members:
         needs_rank = evaluation.kernel and evaluation.kernel.needs_rank
         if settings.sized or settings.banded or needs_rank or evaluation.is_function:
             return 0
-        widest = max(len(self.task.names) // max(self.channels, 2 * settings.low), 1)
-        lag = _alike_lag(self.task.x, widest)
         # Such a model is fitted to the searched channels, and the members cover all.
-        return widest if lag and evaluation.is_cubic else lag
+        return self._widest if self._lag and evaluation.is_cubic else self._lag
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Say whether the user gave bands, or neighbouring columns are alike."""
+        return self.settings.banded or self._lag > 0
+
+    @property
+    def _widest(self) -> int:
+        return max(len(self.task.names) // max(self.channels, 2 * self.settings.low), 1)
+
+    @cached_property
+    def _lag(self) -> int:
+        return _alike_lag(self.task.x, self._widest)
 
     def search(self, task: Task, row_share: float, progress: Progress) -> list[Member]:
         """Run each on a share of `task`'s rows. One that fits nothing is left out."""

@@ -208,7 +208,7 @@ class Task:
     def outputs(self) -> Floats:
         """Give a column for each target, or a 0/1 column for each class."""
         if self.classes is None:
-            return self.y.reshape(len(self.y), -1)
+            return self.y if self.y.ndim == 2 else self.y[:, None]
         return 1.0 * (self.classes[:, None] == np.arange(len(self.labels)))  # type: ignore[no-any-return]
 
     def folds(self, arg: str, cv: Cv) -> Folds:
