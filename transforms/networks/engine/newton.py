@@ -120,6 +120,8 @@ def newton(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> Flags:
             ridge = layer * np.append(l2, 0)[:, None]
             loss = sums.mean_loss + float((ridge * layer).sum()) / 2
             is_lower = loss <= lowest_loss * (1 + 1e-12)  # or within its rounding
+            # Recentring rounds anew, and can raise the loss at the lowest point itself.
+            is_lower = is_lower or np.allclose(layer, lowest, rtol=1e-9, atol=1e-12)
             fit.history.append(Epoch("newton", loss if is_lower else lowest_loss))
             progress.advance()
             if not is_lower:
