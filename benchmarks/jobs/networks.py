@@ -1,6 +1,7 @@
 """Networks and logistic regression against scikit-learn's.
 
-Rivals get ready-made arrays in both precisions, except in the jobs "from the frame".
+Rivals get ready-made arrays, except in the jobs "from the frame". The quicker of their
+two precisions counts, against our Float64, unless a job names the precision of both.
 They use every core through BLAS, but for `SGDClassifier`, which has no threads.
 """
 
@@ -62,21 +63,18 @@ def breadth(scale: str) -> Iterator[Job]:
     mixed = functools.cache(lambda: untidy(table(rows, 13, classes=7)))
     wide = functools.cache(lambda: table(max(rows // 25, 1_000), 301))
     few = functools.cache(lambda: table(max(rows // 25, 1_000), 13))
+    images = functools.cache(lambda: table(max(rows // 25, 1_000), 784, classes=10))
     races: dict[str, Callable[[], Race]] = {
         "train_network, untidy, 2 layers": lambda: network_epoch(mixed(), (30, 15)),
         "train_network, wide, lazy": lambda: network_epoch(wide(), (25,), lazy=True),
         "train_network, wide, from the frame": lambda: network_epoch(
             wide(), (25,), ready=False
         ),
-        "train_network, 2 layers of 512": lambda: network_epoch(few(), (512, 512)),
         "fit_logistic": lambda: logistic_fit(plain()),
         "fit_logistic, untidy, lazy": lambda: logistic_fit(mixed(), lazy=True),
-        "fit_logistic, wide": lambda: logistic_fit(wide()),
         "feed_forward, untidy, 2 layers": lambda: forward(mixed(), (30, 15)),
         "feed_forward, lazy": lambda: forward(plain(), (50,), lazy=True),
-        "feed_forward, wide": lambda: forward(wide(), (25,)),
-        "feed_forward, no hidden layer": lambda: forward(plain(), ()),
-        "feed_forward, 2 layers of 512": lambda: forward(few(), (512, 512)),
+        "feed_forward, wide, lazy": lambda: forward(wide(), (25,), lazy=True),
         "feed_forward, wide, from the frame": lambda: forward(
             wide(), (25,), ready=False
         ),
@@ -85,11 +83,43 @@ def breadth(scale: str) -> Iterator[Job]:
         ),
         "network_weights": lambda: weights_frame(rows),
         "loss_by_epoch": lambda: after_training(tv.loss_by_epoch, rows // 500),
+        "loss_by_epoch, lazy": lambda: after_training(
+            lambda weights: tv.loss_by_epoch(weights.lazy()).collect(), rows // 500
+        ),
         "plot_loss": lambda: after_training(tv.plot_loss, rows // 500),
     }
+    shapes = {
+        "train_network, wide": (network_epoch, wide, (25,)),
+        "train_network, 2 layers of 512": (network_epoch, few, (512, 512)),
+        "train_network, 784 x 256 x 10": (network_epoch, images, (256,)),
+        "fit_logistic, wide": (logistic_fit, wide),
+        "feed_forward, wide": (forward, wide, (25,)),
+        "feed_forward, no hidden layer": (forward, plain, ()),
+        "feed_forward, 2 layers of 512": (forward, few, (512, 512)),
+        "feed_forward, 784 x 256 x 10": (forward, images, (256,)),
+    }
+    for name, shape in shapes.items():
+        races[name] = functools.partial(in_precision, None, *shape)
+        for kind in PRECISIONS:
+            races[f"{name}, both {kind}"] = functools.partial(
+                in_precision, kind, *shape
+            )
     for name, setup in races.items():
         slow = scale == "large" and name.startswith(("train", "fit"))
         yield Job(name, setup, warm_up=compile_all if slow else None)
+
+
+def in_precision(
+    kind: str | None,
+    race: Callable[..., Race],
+    frame: Callable[[], pl.DataFrame],
+    *arguments: Any,
+) -> Race:
+    """Give both sides one precision, or leave the rival its choice."""
+    if kind is None:
+        return race(frame(), *arguments)
+    dtype = pl.Float32 if kind == "float32" else pl.Float64
+    return race(frame().cast({FEATURES: dtype}), *arguments, kinds=[kind])
 
 
 def table(rows: int, features: int, classes: int = 2) -> pl.DataFrame:
@@ -185,6 +215,7 @@ def forward(
     *,
     lazy: bool = False,
     ready: bool = True,
+    kinds: Sequence[str] = PRECISIONS,
 ) -> Race:
     inputs, y = arrays(frame)
 
@@ -192,20 +223,24 @@ def forward(
         return model.predict_proba(given(frame, x, ready))
 
     rivals = {}
-    for kind, x in inputs.items():
-        model = MLPClassifier(hidden, "tanh", max_iter=1, random_state=0)
+    for kind in kinds:
+        x, model = (
+            inputs[kind],
+            MLPClassifier(hidden, "tanh", max_iter=1, random_state=0),
+        )
         fitted(model, x[:1_000], y[:1_000])
         rivals[f"predict_proba {kind}"] = functools.partial(rival, model, x)
     layers = list(zip(model.coefs_, model.intercepts_, strict=True))
     weights = tv.network_weights(
         (x.shape[1], *hidden, model.n_outputs_),
         np.concatenate([part.ravel() for layer in layers for part in layer]),
+        features=cs.expand_selector(frame, FEATURES),  # as training would name them
     )
 
     def ours() -> pl.DataFrame:
         if lazy:
-            return frame.lazy().pipe(tv.feed_forward, weights, FEATURES).collect()
-        return frame.pipe(tv.feed_forward, weights, FEATURES)
+            return frame.lazy().pipe(tv.feed_forward, weights).collect()
+        return frame.pipe(tv.feed_forward, weights)
 
     def agree(result: pl.DataFrame, theirs: Any) -> bool:
         shares = result.select(cs.starts_with("probability_"))
@@ -229,7 +264,9 @@ def logistic_epoch(frame: pl.DataFrame, batch_size: int) -> Race:
     )
 
 
-def logistic_fit(frame: pl.DataFrame, *, lazy: bool = False) -> Race:
+def logistic_fit(
+    frame: pl.DataFrame, *, lazy: bool = False, kinds: Sequence[str] = PRECISIONS
+) -> Race:
     inputs, y = arrays(frame)
     source = frame.lazy() if lazy else frame
 
@@ -239,8 +276,10 @@ def logistic_fit(frame: pl.DataFrame, *, lazy: bool = False) -> Race:
     return Race(
         lambda: tv.fit_logistic(source, FEATURES, label="label"),
         {
-            f"LogisticRegression {solver} {k}": functools.partial(rival, x, solver)
-            for k, x in inputs.items()
+            f"LogisticRegression {solver} {k}": functools.partial(
+                rival, inputs[k], solver
+            )
+            for k in kinds
             for solver in ("lbfgs", "newton-cholesky")
         },
         note=losses(frame),
