@@ -40,6 +40,8 @@ class Case:
     """Tells apart two cases of one verb."""
     depends_on: tuple[str, ...] = ()
     """What its manual says that it depends on: "order", "units", "other groups"."""
+    follows_float32: bool = False
+    """It multiplies in Float32 if all its `numbers` are."""
 
     def __str__(self):
         return f"{self.verb}-{self.variant}" if self.variant else self.verb

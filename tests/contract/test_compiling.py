@@ -18,7 +18,8 @@ def other_forms(case):
     """Yield the call with other types, in chunks, and with more columns."""
     frame = case.frame()
     for dtype in TYPES:
-        yield case, frame.cast(dict.fromkeys(case.numbers, dtype))
+        if not (dtype == pl.Float32 and case.follows_float32):
+            yield case, frame.cast(dict.fromkeys(case.numbers, dtype))
     yield case, pl.concat([frame[:1], frame[1:]], rechunk=False)
     if case.args and isinstance(names := case.args[0], list):
         more = frame.with_columns(more=pl.col(names[0]).reverse())

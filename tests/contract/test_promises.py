@@ -292,7 +292,12 @@ def test_a_csv_with_day_first_dates_gets_the_column_and_the_fix(case, style):
 def test_every_numeric_type_gives_the_same_values(case, dtype):
     result = case(case.frame().cast(dict.fromkeys(case.numbers, dtype)))
     expected = case(case.frame())
-    assert_same(result.cast(dict(expected.schema)), expected)
+    result = result.cast(dict(expected.schema))
+    if dtype == pl.Float32 and case.follows_float32:
+        both = (frame.drop("history", strict=False) for frame in (result, expected))
+        assert_same(*both, rel_tol=1e-4, abs_tol=1e-6)
+    else:
+        assert_same(result, expected)
 
 
 @every()

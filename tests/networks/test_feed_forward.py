@@ -45,6 +45,41 @@ def test_many_blocks_of_rows_agree_with_numpy_and_with_each_row_alone():
     assert alone.row(0) == result.row(77)
 
 
+def in_both_types(layers, offset=0.0, size=0.1):
+    """Give the probabilities of the same rows as Float32, and as Float64."""
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(offset, size=(1_003, layers[0])).astype(np.float32))
+    frame[0, 0] = None
+    values = rng.normal(size=weight_count(layers)) * size
+    first = values[: (layers[0] + 1) * layers[1]].reshape(-1, layers[1])
+    first[-1] -= offset * first[:-1].sum(axis=0)
+    weights = tv.network_weights(layers, values)
+    return [
+        tv.feed_forward(rows, weights, cs.all()).select(SHARES)
+        for rows in (frame, frame.cast(pl.Float64))
+    ]
+
+
+@pytest.mark.parametrize("layers", [(70, 25, 1), (5, 130, 8, 3)], ids=str)
+def test_hidden_layers_follow_float32_features_to_six_decimals(layers):
+    single, double = in_both_types(layers)
+    assert_frame_equal(single, double, rel_tol=0, abs_tol=5e-7)
+    assert not single.equals(double)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"layers": (70, 3)},
+        {"layers": (5, 9, 1), "offset": 2020.0},
+        {"layers": (5, 9, 1), "size": 1e40},
+    ],
+    ids=["no hidden layer", "years", "huge weights"],
+)
+def test_float32_features_get_float64_arithmetic_where_it_matters(options):
+    assert_frame_equal(*in_both_types(**options), check_exact=True)
+
+
 @pytest.mark.parametrize(("outputs", "values"), [(1, [1, 0]), (2, [0, 1, 0, 0])])
 def test_the_softmax_cannot_overflow_and_a_tie_goes_to_the_first(outputs, values):
     frame = pl.DataFrame({"x": [1e300, -1e300, 0]})
@@ -210,6 +245,15 @@ def test_weights_work_in_any_order_and_after_csv():
         (lambda w: w.with_columns(layer=None), "missing or repeated"),
         (lambda w: w.filter(layer=1), '"class" of its own'),
         (lambda w: w.with_columns(term=pl.lit("a")), '"term" of its own'),
+        (lambda w: w.with_columns(w["term"].scatter(3, "b")), '"term" of its own'),
+        (lambda w: w.with_columns(w["term"].scatter(5, None)), '"term" of its own'),
+        (lambda w: w.with_columns(w["unit"].scatter(5, 0)), "missing or repeated"),
+        (lambda w: w.with_columns(w["input"].scatter(5, 0)), "missing or repeated"),
+        (lambda w: w.with_columns(w["input"].scatter(5, None)), "missing or repeated"),
+        (lambda w: w.with_columns(w["input"].fill_null(3)), "missing or repeated"),
+        (lambda w: w.with_columns(w["layer"].scatter(5, 2)), "missing or repeated"),
+        (lambda w: w.with_columns(layer=10**9), "missing or repeated"),
+        (lambda w: w.with_columns(layer=-1), "missing or repeated"),
         (lambda w: w.with_columns(estimate=np.nan), "must be finite"),
     ],
 )

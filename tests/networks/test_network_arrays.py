@@ -5,17 +5,20 @@ from itertools import pairwise
 
 import numba
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
 from tidyverbs.networks.engine.batches import Batches
+from tidyverbs.networks.engine.cholesky import Cholesky
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.engine.network import Network, weight_count
 from tidyverbs.networks.engine.scaling import moments
 from tidyverbs.networks.kernels import activations
 
 SHAPES = [(1, 1), (5, 1), (4, 3), (9, 7, 1), (3, 4, 2), (6, 5, 8, 3), (131, 2, 130, 1)]
+SHAPES += [(70, 9, 11), (2, 13, 6, 10)]
 
 
 def obvious_loss(sizes, weights, x, codes):
@@ -57,6 +60,19 @@ def test_the_gradient_is_the_slope_of_the_loss(sizes, rows):
     assert_allclose(gradient, slopes, atol=1e-6 * rows**0.5)
 
 
+@pytest.mark.parametrize("sizes", [s for s in SHAPES if len(s) > 2], ids=str)
+def test_the_gradient_in_float32_is_that_in_float64_to_its_precision(sizes):
+    network, x, codes = problem(sizes, 1_000)
+    network.weights /= 10
+    loss, gradient = loss_and_gradient(network, x, codes)
+
+    network.dtype = np.float32
+    single_loss, single_gradient = loss_and_gradient(network, x, codes)
+
+    assert single_loss == pytest.approx(loss, rel=1e-6)
+    assert 0 < np.abs(single_gradient - gradient).max() < 1e-5 * np.abs(gradient).max()
+
+
 @pytest.mark.parametrize("sizes", [(2, 1), (2, 3)], ids=str)
 def test_a_hopeless_prediction_has_its_true_finite_loss(sizes):
     network, x, codes = problem(sizes, 20)
@@ -72,10 +88,14 @@ def test_tanh_is_right_to_rounding_at_every_size():
     assert_allclose(values, np.tanh(x), rtol=1e-15)
 
 
-def test_probabilities_are_right_to_rounding_down_to_the_smallest_float():
+@pytest.mark.parametrize("others", [1, 2])
+def test_probabilities_are_right_to_rounding_down_to_the_smallest_float(others):
     x = -np.r_[0, np.geomspace(1e-300, 1e300, 999), np.linspace(0, 750, 9999)]
-    shares, _ = Network((1, 1), np.array([1.0, 0.0])).predict(FeatureColumns([x]))
-    assert_allclose(shares[1], np.exp(x) / (1 + np.exp(x)), rtol=1e-15, atol=1e-323)
+    network = Network((1, 1 + others))
+    network.layers[0][0, 0] = 1
+    shares, _ = network.predict(FeatureColumns(x[None]))
+    expected = np.exp(x) / (others + np.exp(x))
+    assert_allclose(shares[0], expected, rtol=1e-15, atol=1e-323)
 
 
 @pytest.mark.parametrize("size", [None, 77, 15_001, 70_000])
@@ -101,7 +121,9 @@ def test_every_batch_of_a_long_frame_sorted_by_class_is_mixed():
 def test_many_rows_are_copied_in_parts():
     rows = np.arange(600_001)
     order = np.random.default_rng(0).permutation(rows)
-    assert np.array_equal(FeatureColumns([rows, -rows]).gather(order), [order, -order])
+    assert np.array_equal(
+        FeatureColumns(np.array([rows, -rows])).gather(order), [order, -order]
+    )
 
 
 @pytest.mark.parametrize("products", [False, True])
@@ -117,6 +139,24 @@ def test_the_moments_of_parts_merge_into_those_of_the_whole(products):
     assert_allclose(scatter / rows, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("size", [3, 24, 25, 131])
+def test_the_factor_is_numpys_without_the_columns_that_earlier_ones_determine(size):
+    x = np.random.default_rng(0).normal(size=(500, size)) * np.geomspace(1, 1e6, size)
+    redundant = np.arange(size) % 11 == 2
+    x[:, redundant] = x[:, :2] @ np.ones((2, redundant.sum()))
+    gram = x.T @ x
+
+    factor = Cholesky(gram, 1e-12)
+
+    assert factor.kept.tolist() == (~redundant).tolist()
+    kept = np.ix_(factor.kept, factor.kept)
+    identity = factor.inverse[kept] @ np.linalg.cholesky(gram[kept])
+    assert_allclose(identity, np.eye(len(identity)), atol=1e-12)
+    assert not factor.inverse[redundant].any()
+    unit = x / np.linalg.norm(x, axis=0)
+    assert_allclose(unit @ factor.null_space().T, 0, atol=1e-12)
+
+
 def test_a_pickled_network_still_follows_its_weights():
     network = pickle.loads(pickle.dumps(Network((1, 1), np.array([1.0, 2.0]))))
     network.weights *= 2
@@ -124,5 +164,5 @@ def test_a_pickled_network_still_follows_its_weights():
 
 
 def test_pickled_columns_are_read_at_their_new_addresses():
-    columns = pickle.loads(pickle.dumps(FeatureColumns([np.arange(3.0)])))
-    assert columns.addresses[0] == columns.columns[0].ctypes.data
+    columns = pickle.loads(pickle.dumps(FeatureColumns(pl.DataFrame({"x": [4, 5, 6]}))))
+    assert columns.gather().tolist() == [[4, 5, 6]]

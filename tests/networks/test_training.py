@@ -295,6 +295,24 @@ def test_each_epoch_names_the_optimizer_that_ran(train, features, options, names
     assert losses["optimizer"].unique(maintain_order=True).to_list() == names
 
 
+@pytest.mark.parametrize("batch_size", [64, None])
+def test_float32_features_train_the_same_network_to_their_precision(batch_size):
+    x, y = noisy(2_000)
+    frame = table(np.add(x, [2020, 0, 0]).astype(np.float32), y)
+    single, double = (
+        network(rows, epochs=5, batch_size=batch_size)["estimate"]
+        for rows in (frame, frame.cast({pl.Float32: pl.Float64}))
+    )
+    assert_allclose(single, double, rtol=1e-2, atol=1e-4)
+    assert not single.equals(double)
+
+
+def test_a_wide_fit_takes_few_epochs_and_one_newton_step():
+    losses = logistic(table(*noisy(2_000, 150))).pipe(tv.loss_by_epoch)
+    assert len(losses) < 20
+    assert losses["optimizer"][-2:].to_list() == ["lbfgs", "newton"]
+
+
 def test_newton_takes_the_textbooks_steps():
     x, y = noisy()
     design, w, losses = np.c_[x, np.ones(len(x))], np.zeros(4), []

@@ -5,9 +5,8 @@ from functools import partial
 import polars as pl
 import polars.selectors as cs
 
-from tidyverbs.core.arrays import floats
 from tidyverbs.core.checks import Columns, FrameChecks, quoted
-from tidyverbs.core.frames import AnyFrame, Data, Frame, Types, add_columns
+from tidyverbs.core.frames import AnyFrame, Data, Frame, Types, add_columns, as_frame
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.engine.weights_table import Classifier, from_frame, take
 
@@ -90,8 +89,10 @@ def _inputs(
 
 
 def _predict(model: Classifier, data: Data) -> list[pl.Series]:
-    features = FeatureColumns(map(floats, data.values()))
+    features = FeatureColumns(as_frame(data, list(data)))
     shares, winners = model.network.predict(features, "feed_forward")
-    predicted = take(model.classes, winners)
-    spoiled = predicted.has_nulls()
+    classes, spoiled = model.classes, bool(winners.min(initial=0) < 0)
+    if spoiled:
+        classes, winners = classes.clear(1).append(classes), winners + 1
+    predicted = take(classes, winners)
     return [*(pl.Series(line, nan_to_null=spoiled) for line in shares), predicted]

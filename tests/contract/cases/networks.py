@@ -33,13 +33,20 @@ def losses():
 ROWWISE = {"streams": True, "numbers": ("a", "b"), "depends_on": ("units",)}
 TRAINS = {"does": "summarises", "collects": True, "numbers": ("a", "b")}
 PLOTS = {"does": "plots", "collects": True}
+HIDDEN = {"follows_float32": True}
 SMALL = {"label": "kind", "epochs": 5, "batch_size": 4, "hidden": 3}
 
 CASES = [
-    Case("feed_forward", examples, (unnamed, ["a", "b"]), **ROWWISE),
+    Case("feed_forward", examples, (unnamed, ["a", "b"]), **ROWWISE, **HIDDEN),
     Case("feed_forward", examples, (trained,), **ROWWISE, variant="by-name"),
     Case(
-        "train_network", examples, (["a", "b"],), SMALL, **TRAINS, depends_on=("order",)
+        "train_network",
+        examples,
+        (["a", "b"],),
+        SMALL,
+        **TRAINS,
+        **HIDDEN,
+        depends_on=("order",),
     ),
     Case("fit_logistic", examples, (["a", "b"],), {"label": "kind"}, **TRAINS),
     Case("loss_by_epoch", trained, does="summarises"),

@@ -11,7 +11,7 @@ import numpy as np
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.threads import in_parallel, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.engine.network import MIN_TASK, Network
+from tidyverbs.networks.engine.network import Network, block_count
 
 SHUFFLE_BUFFER = 2**16
 """Rows that are shuffled and copied at a time, so that this stays in the cache."""
@@ -36,8 +36,8 @@ class LossSums(NamedTuple):
 
     @np.errstate(all="ignore")
     def merge(self, other: "LossSums") -> "LossSums":
-        """Total the rows of both."""
-        return LossSums(*map(operator.add, self, other))
+        """Total the rows of both, in the arrays of the first."""
+        return LossSums(*map(operator.iadd, self, other))
 
 
 def summed_blocks(
@@ -66,27 +66,31 @@ class Batches:
         rows: Ints | range | None = None,
         size: int | None = None,
     ) -> None:
-        self._network, self._scales = network, scales
+        self._network = network
         self._rows = range(len(codes)) if rows is None else rows
         size = min(size or len(self._rows), len(self._rows))
         self._count = -(-len(self._rows) // size)
-        # More than two blocks of a small batch cost more to add up than they save.
-        is_halved = size >= 64 and size * len(network.weights) >= MIN_TASK
-        self._blocks_each = max(-(-size // network.block), 1 + is_halved)
+        self._blocks_each = block_count(size, network.block, network.cost)
+        block = -(-len(self._rows) // (self._count * self._blocks_each))
+        self._tiles = network.tiles(block, network.dtype, max(network.sizes[1:]))
         self._per_buffer = -(-SHUFFLE_BUFFER // size)
-        self._all_features = self._features = features
+        self._all_features, self._source = features, features.scaled(scales)
         self._all_codes = self._codes = readonly(codes)
         self._first_row = 0
         if self._count > 1 or len(self._rows) < len(codes):
             most = min(self._per_buffer * size, len(self._rows))
-            self._buffer = np.empty((len(features.columns), most))
-            self._features = FeatureColumns(self._buffer)
+            self._buffer = np.empty((len(features), most))
+            self._source = FeatureColumns(self._buffer).scaled(scales)
             if self._count == 1:
                 self._load(np.asarray(self._rows), 0)
 
     def total(self) -> LossSums:
         """Total the only batch, when there is no `size`."""
         return self._of_batch(0)
+
+    def loss(self) -> LossSums:
+        """Do the same with no backward pass, and so with an empty gradient."""
+        return self._of_batch(0, slopes=False)
 
     def one_pass(self, rng: np.random.Generator) -> Iterator[LossSums]:
         """Shuffle, then total each batch when asked, at the weights of that moment."""
@@ -104,19 +108,21 @@ class Batches:
         self._all_features.gather(rows, self._buffer)
         self._codes, self._first_row = readonly(self._all_codes[rows]), first_row
 
-    def _of_batch(self, batch: int) -> LossSums:
+    def _of_batch(self, batch: int, *, slopes: bool = True) -> LossSums:
+        size = len(self._network.weights) * slopes
         if self._blocks_each == 1:
-            return self._of_block(batch)
+            return self._of_block(size, batch)
         blocks = range(batch * self._blocks_each, (batch + 1) * self._blocks_each)
-        return summed_blocks(self._of_block, blocks, len(self._network.weights))
+        return summed_blocks(functools.partial(self._of_block, size), blocks, size + 1)
 
-    def _of_block(self, block: int) -> LossSums:
+    def _of_block(self, size: int, block: int) -> LossSums:
         rows, blocks = len(self._rows), self._count * self._blocks_each
         start = block * rows // blocks - self._first_row
         stop = (block + 1) * rows // blocks - self._first_row
-        inputs = self._features, self._scales, self._codes
-        totals = self._network.loss_and_gradient(*inputs, start, stop)
-        return LossSums(stop - start, *totals)
+        inputs = self._source, start, stop, self._codes, self._tiles.own
+        gradient = np.zeros(size)
+        loss = self._network.add_gradient(*inputs, gradient)
+        return LossSums(stop - start, loss, gradient)
 
 
 def _in_random_runs(rows: Ints, rng: np.random.Generator) -> Ints:

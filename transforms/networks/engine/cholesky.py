@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.networks.kernels.cholesky import factorize
+from tidyverbs.core.kernels.arrays import Floats, aligned_zeros, readonly
+from tidyverbs.networks.kernels.cholesky import BLOCK, invert_factor
+from tidyverbs.networks.kernels.gemm import PANEL_SIZE, padded
 
 
 class Cholesky:
@@ -15,10 +16,16 @@ class Cholesky:
     def __init__(self, matrix: Floats, noise: float) -> None:
         size, diagonal = len(matrix), matrix.diagonal()
         unit = np.where(diagonal > 1e-300, diagonal, np.inf) ** -0.5
-        self._residuals, scales = np.zeros((size, size)), np.zeros(size)
-        factorize(matrix * unit * unit[:, None], noise, self._residuals, scales)
-        self.kept = scales > 0
-        self.inverse: Floats = self._residuals * unit * scales[:, None]
+        rows, self._null = aligned_zeros(size, padded(size)), np.zeros((size, size))
+        inverse = rows[:, :size]
+        np.multiply(
+            matrix, unit[:, None], inverse, where=~np.tri(size, k=-1, dtype=bool)
+        )
+        inverse *= unit
+        room = aligned_zeros(BLOCK, padded(size)), np.empty(PANEL_SIZE)
+        invert_factor(rows, readonly(rows.ravel()), noise, self._null, *room)
+        self.kept = inverse.diagonal() > 0
+        self.inverse: Floats = inverse * unit
         """The inverse of the factor, with a row of zeros for each column left out."""
 
     def solve(self, vector: Floats) -> Floats:
@@ -33,7 +40,7 @@ class Cholesky:
 
     def null_space(self) -> Floats:
         """Give a row for each column left out, on the scale of the unit diagonal."""
-        return self._residuals[~self.kept]
+        return self._null[~self.kept]
 
 
 def symmetric(lower: Floats) -> Floats:

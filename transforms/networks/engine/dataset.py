@@ -10,17 +10,17 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import finite_matrix, floats
-from tidyverbs.core.frames import Data
+from tidyverbs.core.arrays import finite_matrix
+from tidyverbs.core.frames import Data, as_frame
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.labels import class_codes
 from tidyverbs.networks.engine.batches import Batches, LossSums, summed_blocks
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.network import Network, block_count
 from tidyverbs.networks.engine.scaling import Moments, Scaling, moments
 from tidyverbs.networks.engine.spec import TrainingSpec
-from tidyverbs.networks.kernels.irls import Derivatives, add_derivatives
-from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
+from tidyverbs.networks.kernels.irls import Derivatives, add_derivatives, spare_lines
+from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS, ThreadTiles
 
 MAX_SAMPLE_ROWS = 2**15
 MAX_SAMPLE_VALUES = 2**20
@@ -65,7 +65,7 @@ class Chunk(NamedTuple):
         both = self.moments.merge(other.moments)
         classes = pl.concat([self.classes, other.classes]).unique().sort()
         parts = [part.sample(part.moments.rows / both.rows) for part in (self, other)]
-        features = FeatureColumns(np.hstack([part.features.columns for part in parts]))
+        features = FeatureColumns(np.hstack([part.features.gather() for part in parts]))
         codes = np.concatenate([part.codes_among(classes) for part in parts])
         return Chunk(features, codes, classes, both)
 
@@ -75,7 +75,7 @@ def to_chunk(spec: TrainingSpec, data: Data) -> Chunk:
     codes, classes = class_codes(spec.check, "label", data, spec.label)
     if not len(codes):
         raise spec.check.error("`frame` has no rows.")
-    features = FeatureColumns([floats(data[name]) for name in spec.features])
+    features = FeatureColumns(as_frame(data, spec.features))
     summary = moments(features, products=not spec.hidden)
     for index in np.flatnonzero(~np.isfinite(summary.mean)):  # now look for the row
         finite_matrix(spec.check, "features", data, [spec.features[index]])
@@ -105,7 +105,7 @@ class Dataset(NamedTuple):
     @property
     def coefficients(self) -> int:
         """Count the free coefficients of a logistic regression."""
-        return (len(self.local.features.columns) + 1) * (len(self.local.classes) - 1)
+        return (len(self.local.features) + 1) * (len(self.local.classes) - 1)
 
     @property
     def rows(self) -> int:
@@ -114,11 +114,20 @@ class Dataset(NamedTuple):
 
     def loss_sums(self, network: Network, scaling: Scaling) -> LossSums:
         """Total the loss and its gradient."""
+        return self._totals(Batches.total, network, scaling)
+
+    def mean_loss(self, network: Network, scaling: Scaling) -> float:
+        """Give the loss for each row."""
+        return self._totals(Batches.loss, network, scaling).mean_loss
+
+    def _totals(
+        self, total: Callable[[Batches], LossSums], network: Network, scaling: Scaling
+    ) -> LossSums:
         classes, scales = self.local.classes, scaling.scales
 
         def of_chunk(chunk: Chunk) -> LossSums:
             codes = chunk.codes_among(classes)
-            return Batches(network, chunk.features, scales, codes).total()
+            return total(Batches(network, chunk.features, scales, codes))
 
         return self._reduce(of_chunk, LossSums.merge)
 
@@ -126,20 +135,23 @@ class Dataset(NamedTuple):
         self, network: Network, scaling: Scaling, whitener: Floats | None = None
     ) -> LossSums:
         """Total the loss, its gradient and the Gram matrices of `add_derivatives`."""
-        classes, scales, weights = self.local.classes, scaling.scales, network.weights
+        classes, scales, sizes = self.local.classes, scaling.scales, network.sizes
         shape = math.comb(len(classes), 2), len(network.layers[0]) ** 2
         flat = np.zeros(0) if whitener is None else whitener.ravel()
-        size = math.prod(shape)
-        block = min(max(2**23 // size // MAX_TILE_ROWS, 4), 64) * MAX_TILE_ROWS
+        size, cost = math.prod(shape), network.cost
+        most = min(max(2**23 // size // MAX_TILE_ROWS, 4), 64) * MAX_TILE_ROWS
 
         def of_chunk(chunk: Chunk) -> LossSums:
-            codes, inputs = chunk.codes_among(classes), chunk.features.addresses
+            codes, source = chunk.codes_among(classes), chunk.features.scaled(scales)
+            block = math.ceil(len(codes) / block_count(len(codes), most, size + cost))
+            tiles = ThreadTiles(sizes, block, spare_lines(sizes))
+            weights = readonly(network.weights)
 
             def of_block(start: int) -> LossSums:
                 stop = min(start + block, len(codes))
                 out = Derivatives(np.zeros(len(weights)), np.zeros(shape))
-                rows = inputs, scales, start, stop, codes
-                loss = add_derivatives(weights, *rows, flat, out)
+                rows = source, start, stop, codes
+                loss = add_derivatives(weights, *rows, tiles.own, flat, out)
                 return LossSums(stop - start, loss, *out)
 
             return summed_blocks(of_block, range(0, len(codes), block), size)
@@ -151,13 +163,18 @@ class Dataset(NamedTuple):
         classes = self.local.classes
 
         def of_chunk(chunk: Chunk) -> Sequence[Floats]:
-            codes = chunk.codes_among(classes).astype(np.intp)
-            lows = np.full((len(chunk.features.columns), len(classes)), np.inf)
-            highs = -lows
-            for low, high, x in zip(lows, highs, chunk.features.columns, strict=True):
-                np.minimum.at(low, codes, x)
-                np.maximum.at(high, codes, x)
-            return lows, highs
+            rows = np.argsort(codes := chunk.codes_among(classes), kind="stable")
+            present, starts = np.unique(codes[rows], return_index=True)
+
+            def of_lines(lines: Floats) -> Floats:
+                ends = np.full((len(lines), 2, len(classes)), [[np.inf], [-np.inf]])
+                ends[:, 0, present] = np.minimum.reduceat(lines, starts, axis=1)
+                ends[:, 1, present] = np.maximum.reduceat(lines, starts, axis=1)
+                return ends
+
+            columns = np.arange(len(chunk.features))
+            ends = chunk.features.in_groups(of_lines, columns, rows)
+            return ends[:, 0], ends[:, 1]
 
         return self._reduce(
             of_chunk, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1]))

@@ -12,6 +12,7 @@ from tidyverbs.networks.engine.batches import LossSums
 from tidyverbs.networks.engine.fit import Epoch, Fit
 from tidyverbs.networks.engine.lbfgs import Lbfgs
 from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.newton import predicts_all
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.kernels import steps
 
@@ -20,7 +21,11 @@ MAX_EPOCHS = 5_000
 
 
 class Optimizer:
-    """Moves a fit's weights in place. L-BFGS has AdaGrad as its preconditioner."""
+    """Moves a fit's weights in place.
+
+    L-BFGS has AdaGrad as its preconditioner, unless only the optimum matters and the
+    features are decorrelated: without it, that takes half the epochs.
+    """
 
     def __init__(self, name: str, fit: Fit, spec: TrainingSpec) -> None:
         self.name, self.fit, self.spec = name, fit, spec
@@ -30,17 +35,19 @@ class Optimizer:
         self._ceiling = self.rate if len(network.layers) > 1 else math.inf
         self._squares = np.zeros(len(network.weights))
         self._l2 = np.full(len(network.weights), spec.l2)
-        layers, penalties = network.split(self._l2), fit.scaling.penalties(spec)
-        layers[0][:-1] = penalties[:, None]
+        layers = network.split(self._l2)
+        layers[0][:-1] = fit.scaling.penalties(spec)[:, None]
         for layer in layers:
             layer[-1] = 0  # biases are not penalised
         self._lbfgs = None
         if name == "lbfgs":
             self._lbfgs = Lbfgs(network.weights, self._precondition)
-        self._bases = None
-        if fit.scaling.correlations is not None:
-            basis = fit.scaling.decorrelating(penalties).inverse
+        self._bases, self._is_adaptive = None, name != "sgd"
+        if fit.scaling.decorrelation:
+            basis = fit.scaling.decorrelation.inverse
             self._bases = basis, basis.T.copy()
+            if self._lbfgs and spec.seeks_optimum and not spec.validation:
+                self._is_adaptive, self.rate = False, 4.0  # Newton's step from zero
 
     def step(self, batch: LossSums) -> float:
         """Use up a batch's gradient. Give its mean penalised loss before the step.
@@ -50,11 +57,15 @@ class Optimizer:
         weights, gradient = self.network.weights, batch.gradient
         penalty = steps.penalise(gradient, batch.rows, weights, self._l2)
         loss, lbfgs = batch.mean_loss + penalty, self._lbfgs
+        if self.name == "adagrad" and not self._bases:  # in place, to spare two passes
+            steps.add_adagrad(gradient, self._squares, True, -self.rate, weights)
+            return loss
         if not lbfgs:
             weights -= self._precondition(gradient, self.rate, accumulate=True)
             return loss
         if lbfgs.accepts(loss, gradient):
-            self._precondition(gradient, accumulate=True)
+            if self._is_adaptive:
+                self._precondition(gradient, accumulate=True)
             lbfgs.advance(loss, gradient, self.rate)
         else:
             lbfgs.backtrack(loss)
@@ -67,6 +78,12 @@ class Optimizer:
         # An outlier makes a plateau in the loss, so the gradient must vanish too.
         has_ended = not self._lbfgs or self._lbfgs.has_ended(tolerance / 1_000)
         return abs(change) < tolerance and has_ended
+
+    def proves_separation(self, rows: int) -> bool:
+        """Tell whether the optimum that is sought has been shown not to exist."""
+        if not self._lbfgs or self.spec.l2 or not self.spec.seeks_optimum:
+            return False
+        return predicts_all(self._lbfgs.loss, rows)
 
     def adapt(self, improved: bool) -> None:
         """After an epoch, tune the rate: gently, since a rise may be mere noise."""
@@ -85,11 +102,13 @@ class Optimizer:
         move, units = gradient, self.network.sizes[1]
         if self._bases:
             move = steps.change_basis(move, self._bases[0], units)
-        if self.name != "sgd":
-            move = steps.adagrad(move, self._squares, accumulate)
+        if self._is_adaptive:
+            slopes, move = move, np.zeros(len(move))
+            steps.add_adagrad(slopes, self._squares, accumulate, rate, move)
+        else:
+            move = move * rate
         if self._bases:
             move = steps.change_basis(move, self._bases[1], units)
-        move *= rate
         return move
 
 
@@ -105,6 +124,7 @@ def _first_rate(name: str, network: Network, l2: float) -> float:
 
 def descend(
     optimizer: Optimizer,
+    epochs: int | None,
     batches: Callable[[], Iterable[LossSums]],
     rows: int,
     validate: Callable[[], LossSums] | None = None,
@@ -115,7 +135,7 @@ def descend(
     asked for, at the weights of that moment. `validate` totals the held-out rows.
     """
     network, spec = optimizer.network, optimizer.spec
-    check, epochs = spec.check, spec.epochs or MAX_EPOCHS
+    check, epochs = spec.check, epochs or MAX_EPOCHS
     fit = optimizer.fit
     previous, settled = math.inf, 0
     best_loss, best_epoch, best_weights = math.inf, 0, network.weights
@@ -140,13 +160,13 @@ def descend(
                 best_weights = network.weights.copy()
             idle = max(settled, epoch - best_epoch if validate else 0)
             fit.has_converged = idle >= spec.patience
-            if fit.has_converged:
+            if fit.has_converged or optimizer.proves_separation(rows):
                 break
             optimizer.adapt(loss < previous)
             previous = loss
     if validate:
         network.weights[:] = best_weights
-    elif epoch > 1:  # the first step is AdaGrad's, and short
+    elif epoch > 1:  # a first step is kept untried
         optimizer.restore_lowest()
 
 

@@ -1,48 +1,72 @@
 """Feature columns as kernels read them: in place, by their addresses."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
+import polars as pl
 
+from tidyverbs.core.arrays import pointers
 from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
-from tidyverbs.core.kernels.pointers import ColumnPointers
-from tidyverbs.core.threads import in_parallel
+from tidyverbs.core.threads import in_blocks, in_parallel
 from tidyverbs.networks.kernels import tiles
 
-_TASK = 2**18
+_TASK = 2**17
 """Values that a thread copies at a time."""
 
 
-class FeatureColumns(ColumnPointers):
-    """Columns of one length."""
+class FeatureColumns:
+    """The columns of a frame, or the lines of an array.
 
-    def __init__(self, columns: Iterable[Floats]) -> None:
-        self.columns = list(columns)
-        if (
-            isinstance(columns, np.ndarray)
-            and columns.flags.carray
-            and columns.dtype == float
-        ):
-            # Asking NumPy for each line's address takes longer than a small batch.
-            super().__init__(self.columns[:1], columns.shape[1])
-            steps = np.arange(len(columns)) * columns.shape[1] * 8
-            self.addresses = readonly(self.addresses[0] + steps)
+    They are read as Float64, unless they are a frame's and all Float32.
+    """
+
+    def __init__(self, columns: pl.DataFrame | Floats) -> None:
+        self._owner: object
+        if isinstance(columns, pl.DataFrame):
+            self._owner = found = pointers(columns, keep_float32=True)
+            self.addresses, self.itemsize = found.addresses, found.itemsize
+            self.rows = found.rows
         else:
-            super().__init__(self.columns, len(self.columns[0]))
+            self._owner = lines = np.ascontiguousarray(columns, float)
+            self.rows, self.itemsize = lines.shape[1], lines.itemsize
+            steps = np.arange(len(lines)) * self.rows * self.itemsize
+            self.addresses = readonly(lines.ctypes.data + steps)
 
-    def __reduce__(self) -> tuple[type["FeatureColumns"], tuple[list[Floats]]]:
-        return FeatureColumns, (self.columns,)  # addresses hold in one process only
+    def __len__(self) -> int:
+        return len(self.addresses)
 
-    def gather(self, rows: Ints, out: Floats | None = None) -> Floats:
-        """Copy some rows to an array of columns x rows."""
-        lines = np.empty((len(self.addresses), len(rows))) if out is None else out
-        rows, width = readonly(rows), _TASK // len(rows) + 1
+    def __reduce__(self) -> tuple[type["FeatureColumns"], tuple[Floats]]:
+        return FeatureColumns, (self.gather(),)  # addresses hold in one process only
+
+    def scaled(self, scales: Floats) -> tiles.Source:
+        """Give the columns to a kernel, with a line of centres and one of factors."""
+        return tiles.Source(self.addresses, self.itemsize, scales)
+
+    def gather(self, rows: Ints | None = None, out: Floats | None = None) -> Floats:
+        """Copy some rows, or all, to an array of columns x rows."""
+        chosen = np.arange(self.rows) if rows is None else rows
+        return self._gather(self.addresses, chosen, out)
+
+    def in_groups(
+        self, summarise: Callable[[Floats], Floats], columns: Ints, rows: Ints
+    ) -> Floats:
+        """Copy some columns, a few at a time, and stack their summaries."""
+
+        def of_group(start: int, stop: int) -> Floats:
+            return summarise(self._gather(self.addresses[columns[start:stop]], rows))
+
+        return np.concatenate(in_blocks(of_group, len(columns), _TASK // len(rows) + 1))
+
+    def _gather(self, addresses: Ints, rows: Ints, out: Floats | None = None) -> Floats:
+        lines = np.empty((len(addresses), len(rows))) if out is None else out
+        addresses, rows = readonly(addresses), readonly(rows)
+        width = _TASK // len(rows) + 1
 
         def copy(task: tuple[int, int]) -> None:
             part, start = slice(task[0], task[0] + width), task[1]
             chosen = rows[start : start + _TASK]
-            tiles.gather(self.addresses[part], chosen, start, lines[part])
+            tiles.gather(addresses[part], self.itemsize, chosen, start, lines[part])
 
         tasks = product(range(0, len(lines), width), range(0, len(rows), _TASK))
         in_parallel(copy, list(tasks))

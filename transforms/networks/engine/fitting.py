@@ -82,13 +82,16 @@ def _by_newton(
     """Reach the optimum from the `first` optimizer's end, and flag infinite terms."""
     if first == "newton":
         warm_start(spec, dataset, fit)
-    else:
+    elif first == "lbfgs" != spec.optimizer:
+        # Near is enough, unless a penalty leaves Newton's method nothing to find out.
+        near = spec._replace(tolerance=spec.tolerance * 1_000, patience=1)
         # About as many epochs of L-BFGS as would pay for Newton's steps.
         budget = 20 + dataset.coefficients // 4
-        epochs = budget if first == "lbfgs" != spec.optimizer else None
-        _descend(spec._replace(epochs=epochs), first, dataset, fit, rng)
-        if first == "lbfgs" and fit.has_converged and spec.l2:
-            return np.zeros(len(spec.features), bool)
+        _descend(spec if spec.l2 else near, first, dataset, fit, rng, epochs=budget)
+    else:
+        _descend(spec, first, dataset, fit, rng)
+    if first == "lbfgs" and fit.has_converged and spec.l2:
+        return np.zeros(len(spec.features), bool)
     return newton(spec, dataset, fit)
 
 
@@ -127,7 +130,9 @@ def _untrained(spec: TrainingSpec, dataset: Dataset) -> tuple[Fit, np.random.Gen
     scaling, rng = chosen_scaling(spec, moments), np.random.default_rng(spec.seed)
     if spec.scale and spec.hidden:
         scaling = robust_scaling(scaling, features)
-    return Fit(untrained(spec.sizes(classes), rng), scaling), rng
+    network = untrained(spec.sizes(classes), rng)
+    network.dtype = network.dtype_for(features)
+    return Fit(network, scaling), rng
 
 
 def _first_optimizer(spec: TrainingSpec, dataset: Dataset, rows: int) -> str:
@@ -152,18 +157,20 @@ def _descend(
     fit: Fit,
     rng: np.random.Generator,
     split: tuple[Ints, Ints] | None = None,
+    epochs: int | None = None,
 ) -> None:
     """Run a first-order optimizer, on the second part of any `split` of the rows."""
-    optimizer = Optimizer(name, fit, spec)
+    optimizer, epochs = Optimizer(name, fit, spec), epochs or spec.epochs
     if dataset.remote:
         total = partial(dataset.loss_sums, fit.network, fit.scaling)
-        descend(optimizer, lambda: [total()], dataset.rows)
+        descend(optimizer, epochs, lambda: [total()], dataset.rows)
         return
     features, codes = dataset.local[:2]
     batches = partial(Batches, fit.network, features, fit.scaling.scales, codes)
     held_out, rows = split or (None, np.arange(dataset.rows))
     one_pass = partial(batches(rows, spec.batch_size).one_pass, rng)
-    descend(optimizer, one_pass, len(rows), batches(held_out).total if split else None)
+    validate = batches(held_out).loss if split else None
+    descend(optimizer, epochs, one_pass, len(rows), validate)
 
 
 def _refuse_divergence(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
@@ -171,7 +178,7 @@ def _refuse_divergence(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
     rows = np.random.default_rng(0).integers(len(dataset.local.codes), size=240)
     guess = math.log(fit.network.classes)
     for part in (Dataset(dataset.local.take(rows)), dataset):  # a sample may clear it
-        if (loss := part.loss_sums(fit.network, fit.scaling).mean_loss) <= 2 * guess:
+        if (loss := part.mean_loss(fit.network, fit.scaling)) <= 2 * guess:
             return
     raise diverged(
         spec.check, f"the loss ended at {loss:.3g}, where a guess has {guess:.3g}"

@@ -3,37 +3,49 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from tidyverbs.core.kernels.arrays import Codes, Floats
+from tidyverbs.core.kernels.arrays import Codes, Floats, readonly
 from tidyverbs.core.threads import in_blocks, thread_count
 from tidyverbs.networks.engine.features import FeatureColumns
 from tidyverbs.networks.kernels import backprop, irls
-from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS
+from tidyverbs.networks.kernels.tiles import MAX_TILE_ROWS, Source, ThreadTiles, Tile
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 MIN_TASK = 2**22
 """Multiplications that are worth handing to another thread."""
+
+_MAX_FLOAT32_BIAS = 100
+"""A larger bias cancels a feature's offset, and too many of Float32's digits too."""
 
 
 class Network:
     """Layers of tanh units, then a softmax. One output stands for two classes.
 
     `weights` is flat: for each layer, every input's weights to all its units, and
-    then their biases. Change it in place, since `layers` are views of it.
+    then their biases. It is not copied. Change it in place, since `layers` are views.
     """
 
     def __init__(self, sizes: Sequence[int], weights: Floats | None = None) -> None:
         self.sizes = tuple(sizes)
         self.classes = max(sizes[-1], 2)
-        self.weights = np.zeros(weight_count(sizes))
-        if weights is not None:
-            self.weights[:] = weights
+        self.weights = np.zeros(weight_count(sizes)) if weights is None else weights
         self.layers = self.split(self.weights)
-        self._sizes = np.array(sizes, np.int64)
+        self.dtype: type[np.float32 | np.float64] = np.float64
+        """The type of its products in training."""
+        self._sizes, self._weights = np.array(sizes, np.int64), readonly(self.weights)
 
     def __reduce__(self) -> tuple[type["Network"], tuple[Sequence[int], Floats]]:
         return Network, (self.sizes, self.weights)  # pickle would copy the views apart
+
+    @property
+    def cost(self) -> int:
+        """Count the multiplications that take as long as a row's forward pass."""
+        return len(self.weights) + 16 * sum(self.sizes)
 
     @property
     def block(self) -> int:
@@ -41,7 +53,7 @@ class Network:
         rows = min(2**20 // sum(self.sizes), 2**28 // len(self.weights))
         return rows // MAX_TILE_ROWS * MAX_TILE_ROWS or max(rows, 16)
 
-    def split(self, flat: Floats) -> list[Floats]:
+    def split(self, flat: NDArray[Scalar]) -> list[NDArray[Scalar]]:
         """View flat values as an (inputs + 1) x units matrix for each layer."""
         layers, start = [], 0
         for inputs, units in pairwise(self.sizes):
@@ -49,6 +61,14 @@ class Network:
             layers.append(flat[start:stop].reshape(inputs + 1, units))
             start = stop
         return layers
+
+    def dtype_for(self, features: FeatureColumns) -> type[np.float32 | np.float64]:
+        """Follow Float32 features where it pays, which is with hidden layers."""
+        if features.itemsize == 8 or len(self.layers) == 1:
+            return np.float64
+        fits = max(-self.weights.min(), self.weights.max()) <= np.finfo(np.float32).max
+        is_safe = fits and np.abs(self.layers[0][-1]).max() <= _MAX_FLOAT32_BIAS
+        return np.float32 if is_safe else np.float64
 
     def predict(
         self, features: FeatureColumns, title: str | None = None
@@ -59,36 +79,53 @@ class Network:
         """
         shares = np.empty((self.classes, features.rows))
         winners = np.empty(features.rows, np.int32)
-        scales = np.repeat([[0.0], [1.0]], self.sizes[0], axis=1)
-        inputs = self._sizes, self.weights, features.addresses, scales
+        # Rows are independent, so here the blocks may be evened out over the threads.
+        threads = min(thread_count(), features.rows * self.cost // MIN_TASK + 1)
+        blocks = max(math.ceil(features.rows / self.block / threads), 1) * threads
+        block = features.rows // blocks + 1
+        tiles = self.tiles(block, self.dtype_for(features))
+        source = features.scaled(np.array([[0.0], [1.0]]).repeat(len(features), 1))
+        inputs = self._sizes, self._weights, source
 
         def fill(start: int, stop: int) -> None:
-            backprop.predict(*inputs, start, stop, shares, winners)
+            backprop.predict(*inputs, start, stop, tiles.own, shares, winners)
 
-        # Rows are independent, so here the blocks may be evened out over the threads.
-        work = features.rows * (len(self.weights) + 16 * sum(self.sizes))
-        threads = min(thread_count(), work // MIN_TASK + 1)
-        blocks = max(math.ceil(features.rows / self.block / threads), 1) * threads
-        in_blocks(fill, features.rows, features.rows // blocks + 1, title=title)
+        in_blocks(fill, features.rows, block, title=title)
         return shares, winners
 
-    def loss_and_gradient(
+    def tiles(self, rows: int, dtype: DTypeLike, spare: int = 0) -> ThreadTiles:
+        """Make room for blocks of so many rows."""
+        if len(self.layers) == 1:  # reading is then the work, and needs the L2 cache
+            turns = math.ceil(rows / max(2**15 // self.sizes[0], 88))
+            rows = math.ceil(rows / turns)
+        return ThreadTiles(self.sizes, rows, spare, dtype)
+
+    def add_gradient(
         self,
-        features: FeatureColumns,
-        scales: Floats,
-        codes: Codes,
+        source: Source,
         start: int,
         stop: int,
-    ) -> tuple[float, Floats]:
-        """Sum the cross-entropy of some rows, and its gradient in `weights`."""
-        gradient = np.zeros(len(self.weights))
-        rows = features.addresses, scales, start, stop, codes
+        codes: Codes,
+        tile: Tile,
+        gradient: Floats,
+    ) -> float:
+        """Sum the cross-entropy of some rows, and add its slopes to any `gradient`."""
+        inputs = self._weights, source, start, stop, codes, tile
         if len(self.layers) > 1:
-            loss = backprop.add_gradient(self._sizes, self.weights, *rows, gradient)
-        else:  # Newton's kernel, so that a logistic fit compiles only one
-            out = irls.Derivatives(gradient, np.empty((0, 0)))
-            loss = irls.add_derivatives(self.weights, *rows, np.empty(0), out)
-        return loss, gradient
+            return backprop.add_gradient(self._sizes, *inputs, gradient)
+        # Newton's kernel, so that a logistic fit compiles only one.
+        out = irls.Derivatives(gradient, np.empty((0, 0)))
+        return irls.add_derivatives(*inputs, np.empty(0), out)
+
+
+def block_count(rows: int, most: int, cost: int) -> int:
+    """Count blocks of at most `most` rows: one if the work is slight, else pairs.
+
+    More than two blocks of a small batch would cost more to add up than they save.
+    """
+    if rows <= most and (rows < 64 or rows * cost < MIN_TASK):
+        return 1
+    return min(2 * math.ceil(rows / most / 2), rows)
 
 
 def weight_count(sizes: Sequence[int]) -> int:
@@ -102,5 +139,7 @@ def untrained(sizes: Sequence[int], rng: np.random.Generator) -> Network:
     if len(sizes) > 2:
         for layer in network.layers:
             bound = np.sqrt(6 / sum(layer.shape))
-            layer[:] = rng.uniform(-bound, bound, layer.shape)
+            rng.random(out=layer)  # twice as fast as `uniform`
+            layer *= 2 * bound
+            layer -= bound
     return network

@@ -1,6 +1,7 @@
 """Standardisation of features for training, folded back into the weights."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.kernels.arrays import Flags, Floats
-from tidyverbs.core.threads import in_blocks, in_parallel
+from tidyverbs.core.threads import in_blocks
 from tidyverbs.networks.engine.cholesky import Cholesky, symmetric
 from tidyverbs.networks.engine.features import FeatureColumns
-from tidyverbs.networks.engine.network import Network
+from tidyverbs.networks.engine.network import Network, block_count
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.kernels.moments import add_moments
+from tidyverbs.networks.kernels.tiles import ThreadTiles
 
 MAX_DECORRELATED = 1_000
 """Past this many features, decorrelating each step would cost more than it saves."""
@@ -45,27 +47,29 @@ class Moments(NamedTuple):
 
 def moments(table: FeatureColumns, *, products: bool) -> Moments:
     """Summarise columns of one or more rows, with `products` to decorrelate them."""
-    features = len(table.columns)
+    features = len(table)
     products = products and features <= MAX_DECORRELATED
+    # Each block's summary is kept until the end, so it must be the smaller of the two.
+    most = max(400_000 // features, 2 * features if products else 100)
+    cost = features * (16 + products * features)
+    block = math.ceil(table.rows / block_count(table.rows, most, cost))
+    tiles = ThreadTiles((features, 1), block)
 
     @np.errstate(all="ignore")
     def of_block(start: int, stop: int) -> Moments:
         # Measured from a row of its own, a constant is exactly 0 and offsets vanish.
         origin, count = table.gather(np.array([start]))[:, 0], stop - start
-        out = np.zeros((features + 1 if products else 2, features))
-        scales, ends = np.array([origin, np.ones(features)]), np.zeros((2, features))
-        add_moments(table.addresses, scales, start, stop, out, ends)
-        sums, mean = out[-1], out[-1] / count
+        source = table.scaled(np.array([origin, np.ones(features)]))
+        out, lower = np.zeros((4, features)), np.zeros((features * products, features))
+        add_moments(source, start, stop, tiles.own.values, out, lower.ravel())
+        sums, mean = out[0], out[0] / count
         if products:
-            scatter = symmetric(out[:-1]) - np.outer(sums, mean)
+            scatter = symmetric(lower) - np.outer(sums, mean)
         else:
-            scatter = out[0] - sums * mean
-        return Moments(count, origin + mean, scatter, *(origin + ends))
+            scatter = out[1] - sums * mean
+        return Moments(count, origin + mean, scatter, *(origin + out[2:]))
 
-    # Each block's summary is kept until the end, so it must be the smaller of the two.
-    block = max(400_000 // features, 2 * features if products else 100)
-    blocks = in_blocks(of_block, table.rows, block)
-    return functools.reduce(Moments.merge, blocks)
+    return functools.reduce(Moments.merge, in_blocks(of_block, table.rows, block))
 
 
 class Scaling(NamedTuple):
@@ -73,7 +77,8 @@ class Scaling(NamedTuple):
 
     center: Floats
     factor: Floats
-    correlations: Floats | None = None
+    decorrelation: Cholesky | None = None
+    """A logistic regression's Hessian at zero weights, up to a multiple."""
 
     @property
     def scales(self) -> Floats:
@@ -84,18 +89,14 @@ class Scaling(NamedTuple):
         """Give the `l2` of each scaled feature. Unless `scale`, it is in raw units."""
         return spec.l2 * (np.ones(len(self.factor)) if spec.scale else self.factor**2)
 
-    def decorrelating(self, l2: Floats) -> Cholesky:
-        """Factor the Hessian at zero weights, up to a multiple."""
-        assert self.correlations is not None
-        return Cholesky(self.correlations + np.diag(4 * l2), _REDUNDANT)
-
     def independent(self) -> Flags:
-        """Flag the features neither constant nor determined by earlier ones."""
-        return self.decorrelating(np.zeros(len(self.factor))).kept
+        """Flag the features neither constant nor, unpenalised, set by earlier ones."""
+        assert self.decorrelation
+        return self.decorrelation.kept
 
     def folded_into(self, network: Network) -> Network:
         """Give the network that does to raw features what this does to scaled ones."""
-        raw = Network(network.sizes, network.weights)
+        raw = Network(network.sizes, network.weights.copy())
         weights, biases = raw.layers[0][:-1], raw.layers[0][-1]
         weights *= self.factor[:, None]
         biases -= (weights * self.center[:, None]).sum(axis=0)
@@ -115,10 +116,16 @@ def chosen_scaling(spec: TrainingSpec, summary: Moments) -> Scaling:
     """
     if not spec.scale and (spec.hidden or spec.learning_rate):
         return Scaling(np.zeros(len(summary.mean)), np.ones(len(summary.mean)))
-    return standardised(spec.check, spec.features, summary)
+    scaling = _standardised(spec.check, spec.features, summary)
+    if summary.scatter.ndim == 1:
+        return scaling
+    factor = scaling.factor
+    hessian = summary.scatter / summary.rows * factor * factor[:, None]
+    hessian[np.diag_indices_from(hessian)] += 4 * scaling.penalties(spec)
+    return scaling._replace(decorrelation=Cholesky(hessian, _REDUNDANT))
 
 
-def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scaling:
+def _standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scaling:
     """Scale to mean 0 and variance 1. A constant feature becomes 0."""
     products = summary.scatter.ndim == 2
     variance = (
@@ -129,11 +136,7 @@ def standardised(check: Checks, names: Sequence[str], summary: Moments) -> Scali
         raise check.error(
             f'in `features`, the variance of "{name}" overflows. Use a larger unit.'
         )
-    factor = np.where(variance > 1e-300, variance, np.inf) ** -0.5
-    if not products:
-        return Scaling(summary.mean, factor)
-    correlations = summary.scatter / summary.rows * factor * factor[:, None]
-    return Scaling(summary.mean, factor, correlations)
+    return Scaling(summary.mean, np.where(variance > 1e-300, variance, np.inf) ** -0.5)
 
 
 def robust_scaling(scaling: Scaling, features: FeatureColumns) -> Scaling:
@@ -144,15 +147,19 @@ def robust_scaling(scaling: Scaling, features: FeatureColumns) -> Scaling:
     # The quartiles of 64 random rows lie within the middle 95%, bar a chance of 1e-11.
     rows = np.random.default_rng(0).integers(features.rows, size=64)
     lower, upper = np.sort(features.gather(rows))[:, [16, 47]].T
-    center, factor = scaling.center.copy(), scaling.factor.copy()
+    suspects = np.flatnonzero((upper - lower) * scaling.factor < 0.4)
+    if not len(suspects):
+        return scaling
     places = (np.array([0.025, 0.25, 0.5, 0.75, 0.975]) * features.rows).astype(int)
-
-    def rescale(index: int) -> None:
-        low, lower, middle, upper, high = np.sort(features.columns[index])[places]
-        spread = (high - low) / 4  # for a normal feature, its standard deviation
-        # A sparse feature has no bulk, and only its far values tell anything.
-        if upper - lower > 1e-150 and spread * factor[index] < 0.1:
-            center[index], factor[index] = middle, 1 / spread
-
-    in_parallel(rescale, np.flatnonzero((upper - lower) * factor < 0.4).tolist())
+    low, lower, middle, upper, high = features.in_groups(
+        lambda lines: np.sort(lines)[:, places], suspects, np.arange(features.rows)
+    ).T
+    center, factor = scaling.center.copy(), scaling.factor.copy()
+    spread = (high - low) / 4  # for a normal feature, its standard deviation
+    # A sparse feature has no bulk, and only its far values tell anything.
+    chosen = (upper - lower > 1e-150) & (spread * factor[suspects] < 0.1)
+    center[suspects[chosen]], factor[suspects[chosen]] = (
+        middle[chosen],
+        1 / spread[chosen],
+    )
     return Scaling(center, factor)

@@ -49,11 +49,9 @@ def warm_start(spec: TrainingSpec, dataset: Dataset, fit: Fit) -> None:
     count = len(fit.network.weights)
     if dataset.mean_optimum is not None and len(dataset.mean_optimum) == count:
         mean = fit.scaling.unfolded(Network(fit.network.sizes, dataset.mean_optimum))
-        own, other = (
-            sample.loss_sums(n, fit.scaling).loss for n in (fit.network, mean)
-        )
+        own, other = (sample.mean_loss(n, fit.scaling) for n in (fit.network, mean))
         # At the true optimum the excess is half a chi-square, of `count` degrees.
-        if other - own < count + 10:
+        if (other - own) * sample.rows < count + 10:
             fit.network = mean
 
 

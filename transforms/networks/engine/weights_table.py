@@ -1,8 +1,7 @@
 """A network as a plain frame, with a row for each weight, and back."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from tidyverbs.core.arrays import finite_matrix, floats
 from tidyverbs.core.checks import Checks, FrameChecks
 from tidyverbs.core.frames import AnyFrame, Data, read
-from tidyverbs.core.kernels.arrays import Codes
 from tidyverbs.networks.engine.fit import Epoch
 from tidyverbs.networks.engine.history import read_records, to_record
 from tidyverbs.networks.engine.network import Network, weight_count
@@ -20,8 +18,6 @@ from tidyverbs.networks.engine.spec import limited_count
 
 PLACE = ("layer", "input", "unit")
 NEEDED = (*PLACE, "term", "class", "baseline", "estimate")
-
-_NULL = -1
 
 
 class Classifier(NamedTuple):
@@ -43,47 +39,58 @@ def to_frame(
 
     If features are named by numbers, as wavelengths are, the last bias may come first.
     """
-    sizes, names = network.sizes, features or []
+    sizes, names, count = network.sizes, features or [], len(network.weights)
+    places = np.empty((3, count), np.int32)
+    layers = zip(*map(network.split, places), strict=True)
+    for depth, (layer, source, unit) in enumerate(layers, 1):
+        layer[:], unit[:] = depth, np.arange(unit.shape[1])
+        source[:-1], source[-1] = np.arange(len(source) - 1)[:, None], -1
+    last, is_binary = network.layers[-1].size, sizes[-1] == 1
+    baseline = classes.new_from_index(0, last) if is_binary else classes.clear()
+    frame = pl.DataFrame(
+        {
+            "layer": places[0],
+            "input": pl.Series(places[1]).scatter(np.flatnonzero(places[1] < 0), None),
+            "unit": places[2],
+            "term": _terms(sizes, names),
+            "class": _ending(take(classes, places[2, -last:] + is_binary), count),
+            "baseline": _ending(baseline, count),
+            "estimate": network.weights,
+        }
+    )
     # `read_csv` types a column by its first 100 rows, so "term" must show text there.
     first = names[: 99 // sizes[1] + 1] if len(names) * sizes[1] >= 100 else []
-    shift = bool(first) and all(map(_is_number, first))
-    layer, source, unit = np.roll(_places(sizes), shift, axis=1)
-    is_last, is_binary = layer == len(network.layers), sizes[-1] == 1
-    term = np.where((layer == 1) & bool(names), source + 1, _NULL)
-    record = pl.Series([to_record(classes, history, penalty)])
-    columns = {
-        "layer": pl.Series(layer),
-        "input": take(pl.Series(np.arange(max(sizes), dtype=np.int32)), source),
-        "unit": pl.Series(unit),
-        "term": take(pl.Series(["(Intercept)", *names]), term * (source != _NULL)),
-        "class": take(classes, np.where(is_last, unit + is_binary, _NULL)),
-        "baseline": take(classes, np.where(is_last & is_binary, 0, _NULL)),
-        "estimate": pl.Series(np.roll(network.weights, shift)),
-        "history": take(record, np.where(np.arange(len(layer)), _NULL, 0)),
-    }
-    return pl.DataFrame([series.alias(name) for name, series in columns.items()])
+    if first and all(map(_is_number, first)):
+        frame = _rolled(frame, count - 1)
+    record = pl.Series("history", [to_record(classes, history, penalty)])
+    return frame.hstack([record.append(_nulls(pl.String(), count - 1))])
 
 
 def take(values: pl.Series, indices: NDArray[np.integer[Any]]) -> pl.Series:
-    """Gather values, with null for -1. Unlike `Series.gather`, this plans no query."""
-    lookup = pl.Series([None], dtype=values.dtype).extend(values).to_frame()
-    places = np.add(indices, 1, dtype=np.int32).view(np.uint32)
-    return lookup[pl.Series(places)].to_series()
+    """Gather values. Unlike `Series.gather`, this plans no query."""
+    return values[pl.Series(indices.astype(np.int32, copy=False).view(np.uint32))]
 
 
-def _places(sizes: Sequence[int]) -> Codes:
-    """Give three lines: each weight's layer, input and unit. A bias has no input."""
-    places, start = np.empty((3, weight_count(sizes)), np.int32), 0
-    for depth, (inputs, units) in enumerate(pairwise(sizes), 1):
-        grid = places[:, start : (start := start + (inputs + 1) * units)]
-        layer, source, unit = (line.reshape(-1, units) for line in grid)
-        layer[:], source[:-1], unit[:] = (
-            depth,
-            np.arange(inputs)[:, None],
-            np.arange(units),
-        )
-        source[-1] = _NULL
-    return places
+def _ends(sizes: Sequence[int]) -> list[int]:
+    """Give the row after each layer's last."""
+    return list(accumulate((inputs + 1) * units for inputs, units in pairwise(sizes)))
+
+
+def _terms(sizes: Sequence[int], names: list[str]) -> pl.Series:
+    terms, bias = pl.Series(names, dtype=pl.String), pl.Series(["(Intercept)"])
+    terms = take(terms, np.arange(len(names), dtype=np.int32).repeat(sizes[1]))
+    for end, units in zip(_ends(sizes), sizes[1:], strict=True):
+        terms.append(_ending(bias.new_from_index(0, units), end - len(terms)))
+    return terms
+
+
+def _ending(values: pl.Series, length: int) -> pl.Series:
+    """Put as many nulls before the values as make up a length."""
+    return _nulls(values.dtype, length - len(values)).append(values)
+
+
+def _nulls(dtype: pl.DataType, length: int) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, length)
 
 
 def from_frame(verb: str, weights: AnyFrame) -> Classifier:
@@ -94,9 +101,12 @@ def from_frame(verb: str, weights: AnyFrame) -> Classifier:
     # A CSV file loses the types, and "layer" comes back as Int64.
     is_untyped = check.schema["layer"] != pl.Int32 and "history" in check.schema
     data = read(weights, [*NEEDED, *["history"] * is_untyped])
-    if not (sizes := _sizes(data)):  # sorting is the dearest step, and seldom needed
-        data = read(pl.DataFrame(dict(data)).sort(PLACE, nulls_last=True), data)
-        sizes = _sizes(data)
+    sizes = _sizes(data)
+    # Sorting is the dearest step, so first undo what `to_frame` does for a CSV file.
+    for reordered in (_rolled, _sorted):
+        if not sizes:
+            data = read(reordered(pl.DataFrame(dict(data))), data)
+            sizes = _sizes(data)
     if not sizes:
         raise check.error(
             "`weights` must hold each weight of one network once, but rows are missing "
@@ -110,18 +120,43 @@ def from_frame(verb: str, weights: AnyFrame) -> Classifier:
     return Classifier(network, features, _classes(check, data, sizes[-1]))
 
 
+def _rolled(frame: pl.DataFrame, first: int = 1) -> pl.DataFrame:
+    return frame.slice(first).vstack(frame.slice(0, first))
+
+
+def _sorted(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.sort(PLACE, nulls_last=True)
+
+
 def _sizes(data: Data) -> list[int] | None:
-    """Tell the layers' sizes from the biases, if each weight is once in its place."""
-    found = np.array([data[name].to_numpy() for name in PLACE], np.float64)
-    is_bias = np.isnan(found[1])
-    found[1, is_bias] = _NULL
-    units = list(Counter(found[0, is_bias].tolist()).values())
-    if not units:
+    """Tell the layers' sizes from their last rows, if each weight is in its place."""
+    layer, source, unit = (data[name].cast(pl.Int32, strict=False) for name in PLACE)
+    if not len(layer) or layer.has_nulls() or unit.has_nulls():
         return None
-    sizes = [int(np.count_nonzero(found[0] == 1)) // units[0] - 1, *units]
-    if sizes[0] < 1 or weight_count(sizes) != len(is_bias):
+    layers, units = layer.to_numpy(), unit.to_numpy()
+    depths = np.arange(min(int(layers[-1]), len(layers)), dtype=np.int32)
+    ends = layers.searchsorted(depths + 1, "right")
+    sizes: list[int] = [last + 1 for last in units[ends - 1].tolist()]
+    if not sizes or min(sizes) < 1:
         return None
-    return sizes if (found == _places(sizes)).all() else None
+    sizes.insert(0, int(ends[0]) // sizes[0] - 1)
+    if sizes[0] < 1 or weight_count(sizes) != len(layers):
+        return None
+    for depth, (start, end) in enumerate(pairwise([0, *_ends(sizes)]), 1):
+        inputs, count = sizes[depth - 1 : depth + 1]
+        sources = source.slice(start, inputs * count)
+        if sources.has_nulls() or not (
+            (layers[start:end] == depth).all()
+            and _counts_up(sources.to_numpy().reshape(inputs, count).T)
+            and _counts_up(units[start:end].reshape(-1, count))
+        ):
+            return None
+    return sizes if source.null_count() == sum(sizes[1:]) else None
+
+
+def _counts_up(lines: NDArray[np.int32]) -> bool:
+    """Tell whether every line is 0, 1, 2, ..."""
+    return bool((lines == np.arange(lines.shape[1], dtype=np.int32)).all())
 
 
 def _features(check: Checks, terms: pl.Series, sizes: list[int]) -> list[str] | None:
@@ -129,11 +164,13 @@ def _features(check: Checks, terms: pl.Series, sizes: list[int]) -> list[str] | 
     terms = terms.slice(0, count * units).cast(pl.String)
     if terms.null_count() == len(terms):
         return None
-    names = take(terms, np.arange(count) * units)
-    repeated = take(names, np.arange(count).repeat(units))
-    if len(set(names) - {None}) != count or not terms.equals(repeated):
+    later = terms.slice(1)
+    is_new = later != terms.slice(0, len(later))
+    names = [terms[0], *later.filter(is_new).to_list()]
+    is_whole = not terms.has_nulls() and len(set(names)) == len(names) == count
+    if not (is_whole and is_new.to_numpy()[units - 1 :: units].all()):
         raise check.error('`weights` must give each input one "term" of its own.')
-    return names.to_list()
+    return names
 
 
 def _classes(check: Checks, data: Data, outputs: int) -> pl.Series:

@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes, Floats
-from tidyverbs.core.kernels.jit import (
-    inlined,
-    inner,
-)
+from tidyverbs.core.kernels.arrays import Codes
+from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.networks.kernels.gemm import Lines
 
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_EXP_SERIES = tuple(
+    (1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(12, -1, -2)
+)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2**52
 """Adding this leaves the nearest integer in a float's last bits."""
@@ -28,7 +28,7 @@ def _nearest_power(x: float, extra: int) -> tuple[float, float]:
 
 
 @inner.fused
-def tanh(values: Floats, powers: Floats) -> None:
+def tanh(values: Lines, powers: Lines) -> None:
     """Replace each value by its tanh, to a few units in the last place.
 
     The C library's tanh cannot be vectorised. Here x = y + n log(2) / 2, and tanh(y)
@@ -51,19 +51,39 @@ def tanh(values: Floats, powers: Floats) -> None:
 
 
 @inner
-def tanh_backward(errors: Floats, values: Floats) -> None:
+def tanh_backward(errors: Lines, values: Lines) -> None:
     """Replace each value of a tanh by its slope times the error in it."""
     for j in range(values.shape[0]):
         for r in range(values.shape[1]):
             values[j, r] = errors[j, r] * (1 - values[j, r] * values[j, r])
 
 
-@inner.fused
-def softmax(scores: Floats, tops: Floats, totals: Floats, shares: Floats) -> None:
-    """Write each row's top score, its total of exp(score - top), and their shares.
+@inlined.fused
+def _exp(x: float) -> float:
+    """Give exp(x) for x up to 0, as 2**n times a short series: this too vectorises."""
+    x = -746.0 if x < -746 else x  # exp(-746) is 0.0
+    # By way of 2**(n + 64), which is never subnormal.
+    n, power = _nearest_power(x * (1 / math.log(2)), 64)
+    x, even, odd = x - n * _LN2_HIGH - n * _LN2_LOW, 0.0, 0.0
+    for a, b in _EXP_SERIES:  # two chains of products take half as long as one
+        even, odd = even * (x * x) + a, odd * (x * x) + b
+    return (even + x * odd) * power * 2.0**-64
 
-    The C library's exp cannot be vectorised either. This is 2**n times a short series.
-    """
+
+@inner.fused
+def softmax(scores: Lines, tops: Lines, totals: Lines, shares: Lines) -> None:
+    """Write each row's top score, its total of exp(score - top), and their shares."""
+    if len(scores) == 2:  # the top class needs no exp
+        for r in range(len(tops)):
+            first, second = scores[0, r], scores[1, r]
+            tops[r] = second if second > first else first
+            totals[r] = _exp(-abs(second - first))
+        for r in range(len(tops)):
+            odds, is_second = totals[r], scores[1, r] > scores[0, r]
+            totals[r], share = 1 + odds, 1 / (1 + odds)
+            shares[0, r] = odds * share if is_second else share
+            shares[1, r] = share if is_second else odds * share
+        return
     for r in range(len(tops)):
         tops[r], totals[r] = -np.inf, 0.0
     for k in range(len(scores)):
@@ -71,14 +91,7 @@ def softmax(scores: Floats, tops: Floats, totals: Floats, shares: Floats) -> Non
             tops[r] = scores[k, r] if scores[k, r] > tops[r] else tops[r]
     for k in range(len(scores)):
         for r in range(len(tops)):
-            x = scores[k, r] - tops[r]
-            x = -746.0 if x < -746 else x  # exp(-746) is 0.0
-            # By way of 2**(n + 64), which is never subnormal.
-            n, power = _nearest_power(x * (1 / math.log(2)), 64)
-            x, series = x - n * _LN2_HIGH - n * _LN2_LOW, 0.0
-            for coefficient in _EXP_SERIES:
-                series = series * x + coefficient
-            shares[k, r] = series * power * 2.0**-64
+            shares[k, r] = _exp(scores[k, r] - tops[r])
             totals[r] += shares[k, r]
     for k in range(len(scores)):
         for r in range(len(tops)):
@@ -87,7 +100,7 @@ def softmax(scores: Floats, tops: Floats, totals: Floats, shares: Floats) -> Non
 
 @inner
 def cross_entropy(
-    scores: Floats, tops: Floats, totals: Floats, shares: Floats, codes: Codes
+    scores: Lines, tops: Lines, totals: Lines, shares: Lines, codes: Codes
 ) -> float:
     """Give the summed loss, and turn `shares` into its slope in each score."""
     loss, product = 0.0, 1.0

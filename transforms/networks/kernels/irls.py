@@ -1,12 +1,15 @@
 """The sums of iteratively reweighted least squares (IRLS) for a logistic regression."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
-from tidyverbs.core.kernels.jit import kernel, non_literal, single_use
+from tidyverbs.core.kernels.arrays import Codes, Floats
+from tidyverbs.core.kernels.jit import no_alloc_kernel, non_literal, single_use
 from tidyverbs.networks.kernels import activations, gemm, tiles
+from tidyverbs.networks.kernels.gemm import Lines
+from tidyverbs.networks.kernels.tiles import Source, Tile
 
 NEGLIGIBLE = 1e-12
 """A wrong class that is less likely than this adds nothing to the information."""
@@ -16,24 +19,26 @@ _FLOOR = 1e-8
 
 
 class Derivatives(NamedTuple):
-    """What `add_derivatives` adds to."""
+    """What `add_derivatives` adds to. A part that is not wanted is empty."""
 
     gradient: Floats
     grams: Floats
-    """For each pair of classes a > b, the flat lower triangle of X' diag(pa pb) X.
-
-    It is empty if only the gradient is wanted.
-    """
+    """For each pair of classes a > b, the flat lower triangle of X' diag(pa pb) X."""
 
 
-@kernel
+def spare_lines(sizes: Sequence[int]) -> int:
+    """Count the spare lines that the Gram matrices take in a tile."""
+    return sizes[0] + max(sizes[1], 2) + 2
+
+
+@no_alloc_kernel
 def add_derivatives(
     weights: Floats,
-    addresses: Ints,
-    scales: Floats,
+    source: Source,
     start: int,
     stop: int,
     codes: Codes,
+    tile: Tile,
     whitener: Floats,
     out: Derivatives,
 ) -> float:
@@ -43,36 +48,36 @@ def add_derivatives(
     information, for two classes. Each row then also counts half its leverage in either
     class, which gives Firth's adjusted score and leaves the loss as it is.
     """
-    lines = len(addresses) + 1
-    units = len(weights) // lines
-    classes = max(units, 2)
-    room = tiles.new_tile(2 * lines + 3 * classes + 3, stop - start)
-    tile, spare, rest = room[:lines], room[lines : 2 * lines], room[2 * lines :]
-    scores, shares = rest[:classes], rest[classes : 2 * classes]
-    clipped, tops, totals, counts = rest[2 * classes : -3], rest[-3], rest[-2], rest[-1]
-    loss, width, panel = 0.0, room.shape[1], np.empty(gemm.PANEL_SIZE)
+    values, scores, shares, tops, totals, spare, panel = tile
+    (lines, width), units, loss = values.shape, len(weights) // len(values), 0.0
     for first in range(start, stop, width):
         rows = min(width, stop - first)
-        tiles.read(addresses, scales, first, rows, tile)
-        for r in range(width):
-            scores[0, r], counts[r] = 0.0, 1.0
-        gemm.weighted_sums(weights, units, non_literal(1), tile, scores[-units:], panel)
+        tiles.read(source, first, rows, values)
+        gemm.weighted_sums(
+            weights, units, non_literal(1), values, scores[-units:], panel
+        )
         activations.softmax(scores, tops, totals, shares)
-        truths = codes[first : first + rows]
+        truths, clipped = codes[first : first + rows], spare[lines:-1]
         if len(out.grams):
             _clip(shares, truths, clipped)
         loss += activations.cross_entropy(scores, tops, totals, shares, truths)
-        if len(whitener):
-            gemm.weighted_sums(whitener, lines, non_literal(1), tile, spare, panel)
-            _add_leverages(spare, clipped, counts, shares[1])
-        gemm.add_products(tile, shares[-units:], out.gradient, non_literal(0))
         if len(out.grams):
-            _add_grams(tile, clipped, counts, tops, spare, out.grams)
+            products, counts = spare[:lines], spare[-1]
+            for r in range(width):
+                counts[r] = 1.0
+            if len(whitener):
+                gemm.weighted_sums(
+                    whitener, lines, non_literal(1), values, products, panel
+                )
+                _add_leverages(products, clipped, counts, shares[1])
+            _add_grams(values, clipped, counts, tops, products, out.grams)
+        if len(out.gradient):
+            gemm.add_products(values, shares[-units:], out.gradient, non_literal(0))
     return loss
 
 
 @single_use
-def _clip(shares: Floats, truths: Codes, out: Floats) -> None:
+def _clip(shares: Lines, truths: Codes, out: Lines) -> None:
     for k in range(len(shares)):
         for r in range(shares.shape[1]):
             out[k, r] = 0.0 if shares[k, r] < NEGLIGIBLE else shares[k, r]
@@ -82,7 +87,7 @@ def _clip(shares: Floats, truths: Codes, out: Floats) -> None:
 
 @single_use
 def _add_leverages(
-    whitened: Floats, shares: Floats, counts: Floats, errors: Floats
+    whitened: Lines, shares: Lines, counts: Lines, errors: Lines
 ) -> None:
     """Add each row's leverage h to its count, and h (p - 1/2) to its error."""
     for i in range(len(whitened)):
@@ -94,11 +99,11 @@ def _add_leverages(
 
 @single_use
 def _add_grams(
-    tile: Floats,
-    shares: Floats,
-    counts: Floats,
-    variances: Floats,
-    weighted: Floats,
+    values: Lines,
+    shares: Lines,
+    counts: Lines,
+    variances: Lines,
+    weighted: Lines,
     grams: Floats,
 ) -> None:
     pair = 0
@@ -106,8 +111,8 @@ def _add_grams(
         for b in range(a):
             for r in range(len(counts)):
                 variances[r] = shares[a, r] * shares[b, r] * counts[r]
-            for i in range(len(tile)):
+            for i in range(len(values)):
                 for r in range(len(counts)):
-                    weighted[i, r] = tile[i, r] * variances[r]
-            gemm.add_products(tile, weighted, grams[pair], non_literal(1))
+                    weighted[i, r] = values[i, r] * variances[r]
+            gemm.add_products(values, weighted, grams[pair], non_literal(1))
             pair += 1

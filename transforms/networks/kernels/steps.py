@@ -5,12 +5,10 @@ import math
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import (
-    kernel,
-)
+from tidyverbs.core.kernels.jit import kernel, no_alloc_kernel
 
 
-@kernel.reassociated
+@no_alloc_kernel.reassociated
 def penalise(gradient: Floats, rows: int, weights: Floats, l2: Floats) -> float:
     """Turn a summed gradient into the mean plus the L2 term's, and give that term."""
     penalty, share = 0.0, 1 / rows
@@ -20,18 +18,18 @@ def penalise(gradient: Floats, rows: int, weights: Floats, l2: Floats) -> float:
     return penalty / 2
 
 
-@kernel
-def adagrad(gradient: Floats, squares: Floats, accumulate: bool) -> Floats:
-    """Divide each slope by the root of its `squares`, first adding its own."""
-    move = np.empty(len(gradient))
+@no_alloc_kernel
+def add_adagrad(
+    gradient: Floats, squares: Floats, accumulate: bool, rate: float, out: Floats
+) -> None:
+    """Add `rate` times each slope over the root of its `squares`, which may gain it."""
     for i in range(len(gradient)):
         if accumulate:
             squares[i] += gradient[i] * gradient[i]
-        move[i] = gradient[i] / (math.sqrt(squares[i]) + 1e-10)
-    return move
+        out[i] += gradient[i] / (math.sqrt(squares[i]) + 1e-10) * rate
 
 
-@kernel.reassociated
+@no_alloc_kernel.reassociated
 def dot(left: Floats, right: Floats) -> float:
     """Sum the products, which BLAS would round by its number of threads."""
     total = 0.0
