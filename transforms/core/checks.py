@@ -12,7 +12,7 @@ import polars as pl
 import polars.selectors as cs
 from polars.exceptions import ColumnNotFoundError, PolarsError
 
-from tidyverbs.core.frames import Computed, Frame, Types, col, read
+from tidyverbs.core.frames import Computed, Frame, col, read
 from tidyverbs.core.text_numbers import ADVICE, TextTally, unparsed_cell
 
 Columns: TypeAlias = str | Sequence[str] | cs.Selector
@@ -212,7 +212,7 @@ class FrameChecks(Checks):
         for name, dtype in self.schema.items() if selectors else ():
             if type(dtype) is not pl.String or name in roles:
                 continue
-            if any(_would_take(s, self.schema, name) for s in selectors):
+            if any(_would_take(s, self._frame.lazy(), name) for s in selectors):
                 if isinstance(self._frame, pl.LazyFrame):
                     self.skipped_text[name] = arg
                 else:
@@ -344,11 +344,11 @@ def _selects(part: object) -> bool:
     return isinstance(part, pl.Expr) and part.meta.has_multiple_outputs()
 
 
-def _would_take(selector: Any, schema: Types, name: str) -> bool:
+def _would_take(selector: Any, rows: pl.LazyFrame, name: str) -> bool:
     """Tell whether a selector gives more columns once a text column is parsed."""
 
     def width(dtype: type[pl.DataType]) -> int:
-        frame = pl.LazyFrame(schema={**schema, name: dtype})
+        frame = rows.cast({cs.by_name(name): dtype})
         try:
             return len(frame.select(selector).collect_schema())
         except PolarsError:  # an expression that wants the text

@@ -37,6 +37,9 @@ def feature_matrix(
         values, dtype=np.float64, ensure_all_finite=False, estimator=estimator
     )
     validate_data(estimator, X, reset=reset, skip_check_array=True)
+    with np.errstate(all="ignore"):
+        if np.isfinite(x.sum()):  # the quickest test, which few inputs fail
+            return x
     bad = np.isinf(x) if allow_nan else ~np.isfinite(x)
     if bad.any():
         row, column = np.argwhere(bad)[0]
