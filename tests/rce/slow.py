@@ -14,6 +14,11 @@ SHAPES = {
     "two far clusters": lambda x, rng: x + 1e8 * (rng.random((len(x), 1)) < 0.5),
     "far classes": lambda x, rng: x + 1e9 * (x[:, :1] > 1),
     "a far, tight cluster": lambda x, rng: x + 1e8 * (rng.random((len(x), 1)) < 0.3),
+    "many clusters": lambda x, rng: (
+        x + 1e9 * rng.normal(size=(20, x.shape[1]))[rng.integers(20, size=len(x))]
+    ),
+    "a tiny cluster": lambda x, rng: x * np.where(x[:, :1] < 0.5, 1e-25, 1),
+    "a class of fill values": lambda x, rng: np.where(x[:, :1] > 1.5, 1e30, x),
     "outliers": lambda x, rng: x * np.where(rng.random(x.shape) < 0.01, 1e40, 1),
     "fill values": lambda x, rng: np.where(rng.random(x.shape) < 0.2, 1e20, x),
     "one far axis": lambda x, rng: (

@@ -114,6 +114,19 @@ def test_results_do_not_move_with_the_origin_or_the_unit(shift, unit):
     )
 
 
+@pytest.mark.parametrize("axes", [2, 15])
+def test_clusters_whose_squares_overflow_and_underflow_keep_their_own_results(axes):
+    points, labels = sample(300, axes, 2)
+    points, units = points + 64, 2.0 ** np.array([-900, 0, 900])
+    together = np.vstack(np.multiply.outer(units, points))
+    alone, prototypes = learn(points, labels), learn(together, np.tile(labels, 3))
+    radii = np.outer(units, alone["lambda"]).ravel()
+    np.testing.assert_array_equal(prototypes["lambda"], radii)
+    expected = np.tile(hits(points, alone), (3, 1))
+    np.testing.assert_array_equal(hits(together, prototypes), expected)
+    assert len(tv.prune_prototypes(prototypes)) == 3 * len(tv.prune_prototypes(alone))
+
+
 def test_a_huge_footprint_holds_far_rows_and_no_missing_one():
     prototypes = learn(np.array([[0.0], [1.0]]), np.array([0, 0]), lambda_max=1e200)
     queries = np.array([[1e30], [-9e199], [2e200], [np.nan]])

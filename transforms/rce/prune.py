@@ -42,14 +42,10 @@ def prune_prototypes(prototypes: Frame) -> Frame:
                 "these prototypes were tuned to a `max_error`, which fewer of them "
                 "would not keep. Tune them without it."
             )
-        centres, radii, codes = (
-            found.settings.scaled(found.centres),
-            found.radii,
-            found.codes,
-        )
-        kept = search.greedy_cover(
-            search.index_spheres(centres, radii, codes), check.verb
-        )
+        centres, codes = found.settings.scaled(found.centres), found.codes
+        tree = search.index_spheres(centres, found.radii, codes)
+        kept = np.zeros(len(codes), bool)
+        kept[search.greedy_cover(tree, check.verb)] = True
         present, firsts = np.unique(codes, return_index=True)
         kept[firsts[~np.isin(present, codes[kept])]] = True
         return pl.Series(kept)

@@ -13,7 +13,6 @@ from tidyverbs.rce.engine import search
 from tidyverbs.rce.engine.prototypes import Settings
 from tidyverbs.rce.engine.scales import deviations
 from tidyverbs.rce.engine.spec import Examples, Footprints
-from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES
 
 MAX_ENEMIES = 1_000
 AUTO_QUANTILE = 0.95
@@ -78,9 +77,8 @@ class RadiusSpec:
                 '`lambda_max="auto"` needs two different rows, but all are copies of '
                 "one sample. Pass a number."
             )
-        tree = search.index_spheres(points, np.zeros(count), np.zeros(count, np.int32))
         ranks = [min(self.enemies + 1, count)]
-        nearest = search.nearest_centres(tree, ranks, self.check.verb, enemies=False)
+        nearest = search.neighbour_distances(points, None, ranks, self.check.verb)
         return float(np.quantile(nearest, AUTO_QUANTILE))
 
 
@@ -99,13 +97,7 @@ def enemy_distances(
         copies = np.minimum(np.bincount(ids), max(ranks))
         kept, places = firsts.repeat(copies), (copies.cumsum() - copies)[ids]
         points, codes = points[kept], codes[kept]
-    # In many dimensions boxes rule out little, but a node of the own class is skipped.
-    wide = points.shape[1] > MAX_NARROW_AXES
-    by_class = wide and np.bincount(codes).max() > len(codes) / 4
-    tree = search.index_spheres(points, np.zeros(len(points)), codes, by_class=by_class)
-    return search.nearest_centres(tree, ranks, title, enemies=True, within=within)[
-        places
-    ]
+    return search.neighbour_distances(points, codes, ranks, title, within)[places]
 
 
 def _often_repeated(points: Floats) -> bool:

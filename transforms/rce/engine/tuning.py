@@ -184,9 +184,8 @@ def leave_one_out(
     np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
     tree = search.index_spheres(points, radii[:, -1, 1], codes)
     with np.errstate(all="ignore"):  # a level of radius 0 holds no point
-        ratios = np.divide(
-            tree.spheres.radii[:, None, None], radii[tree.rows, ::-1], order="C"
-        )
+        falling = radii[tree.rows, ::-1]
+        ratios = np.divide(falling[:, :1, 1:], falling, order="C")
     classes, parts = int(codes.max()) + 1, []
     blocks = len(rows) * classes * len(counts) // MAX_HELD_HITS + 1
     for block in np.array_split(rows, blocks):

@@ -1,130 +1,192 @@
-"""A bounding volume hierarchy (BVH) over spheres, with 32 children to a node."""
+"""A bounding volume hierarchy (BVH) over spheres, with 32 children to a node.
 
-from typing import Any, NamedTuple
+Boxes are in Float64, so they hold however far apart the data lie. Only leaves have
+Float32 copies, and each is in a frame whose origin is near that leaf. Neighbouring
+leaves share a frame, so a tile is seldom projected again as it goes between them.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, aligned_zeros, readonly
-from tidyverbs.rce.kernels.float32_filter import (
-    Projection,
-    project,
-    radius_bounds,
-    squared_norms,
-    widened,
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, aligned_zeros
+from tidyverbs.core.kernels.intrinsics import popcount
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.core.kernels.simd import Vector, reduce_max, reduce_min, where
+from tidyverbs.core.kernels.structs import Struct
+from tidyverbs.rce.kernels.float32_filter import project, radius_bounds
+from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES, quantize
+from tidyverbs.rce.kernels.tiles import (
+    WIDTH,
+    CodeLanes,
+    FloatLanes,
+    SingleLanes,
+    enclose,
+    gather,
 )
-from tidyverbs.rce.kernels.int16_filter import MAX_NARROW_AXES, Quantized, quantize
-from tidyverbs.rce.kernels.tiles import WIDTH, Singles, in_lanes
 
 MIXED = -1
 """The class of a node that holds several."""
+MAX_OFFSET = 64
+"""How far a leaf may be from its frame's origin, in the spacing of its centres."""
+MAX_STRETCH = 1e6
+"""How far from 1 that spacing may be, once it is scaled."""
+
+Wide: TypeAlias = Literal[True] | None
+"""None for narrow points, since numba never compiles a branch for what is None."""
 
 
-class Spheres(NamedTuple):
-    """The spheres, in spatial order. Leaf `n` holds the 32 from `32 * n`."""
+@dataclass(frozen=True)
+class Spheres(Struct):
+    """The spheres, in the order of the input."""
 
     centres: Floats
     radii: Floats
     codes: Codes
 
 
-class Lanes(NamedTuple):
-    """Each node's 32 children, or in a leaf its spheres, one to a SIMD lane."""
+@dataclass(frozen=True)
+class BVH(Struct):
+    """The nodes: the leaves first, and the root last.
 
-    lows: Singles
-    """The low corner of the box round the child's centres: nodes x axes x lanes."""
-    highs: Singles
-    outer: Singles
-    """The projected radius within which a hit is possible, or the largest `tight`."""
-    labels: Singles
-    """The child's class, or `MIXED`."""
-    inner: Singles
-    """For leaves only, the projected radius within which a hit is certain."""
+    Each holds its 32 children, or in a leaf its spheres, one to a SIMD lane. Spare
+    lanes repeat the first.
+    """
 
-
-class Nodes(NamedTuple):
-    """The nodes: the leaves first, and the root last."""
-
+    leaves: int
     masks: Ints
     """A bit for each lane that is in use."""
     children: Ints
-    """The node, or in a leaf the sphere, that its first lane leads to."""
-    boxes: Floats
-    """The box round the node's centres, in Float64: nodes x (low, high) x axes."""
-    max_radii: Floats
+    """Above the leaves, the node that the first lane leads to."""
+    corners: FloatLanes
+    """Nodes x axes x lanes: a centre, or the low corner of the box round a child's.
 
-
-class BVH(NamedTuple):
-    """The whole index.
-
-    Each use of a tuple's field costs the compiler time in proportion to the whole
-    tuple, so kernels unpack it once, and hand on only the parts that are needed.
+    The high corners follow, for the nodes above the leaves. See `highs_of`.
     """
-
-    projection: Projection
-    spheres: Spheres
-    projected: Singles
-    """The spheres' centres."""
-    lanes: Lanes
-    nodes: Nodes
+    radii: FloatLanes
+    """The largest below each lane."""
+    codes: CodeLanes
+    """The class of all below each lane, or `MIXED`."""
     rows: Ints
-    """Where each sphere stood in the input."""
-    tight: Singles
-    """Each sphere's projected radius, to set against a node's box."""
-    quantized: Quantized | None
-    """The centres, if they are wide."""
+    """Where each sphere stood in the input. All that follows is for leaves alone."""
+    frames: Ints
+    """The leaf whose first centre is this one's origin."""
+    scales: Floats
+    projected: SingleLanes
+    inner: SingleLanes
+    """The projected radius within which a hit is certain."""
+    outer: SingleLanes
+    """The one within which it is possible."""
+    pairs: CodeLanes
+    """If they are wide, the projected centres in 16 bits. See `quantize`."""
+    sizes: SingleLanes
+
+    @property
+    def wide(self) -> Wide:
+        """Whether dot products are the quicker filter."""
+        return True if len(self.pairs) else None
 
 
-def build_bvh(projection: Projection, spheres: Spheres, rows: Ints) -> BVH:
-    """Index one or more finite spheres, with leaves in the order of `rows`."""
-    centres = readonly(spheres.centres.take(rows, axis=0))
-    radii, codes = spheres.radii[rows], spheres.codes[rows]
-    points = project(projection, centres)
-    norms = squared_norms(points)
-    inner, outer, tight = radius_bounds(projection, norms, radii)
-
-    leaves, labels = in_lanes(points), in_lanes(codes.astype(np.float32))
-    lanes: list[Any] = [(leaves, leaves, in_lanes(outer), labels)]
-    nodes = [Nodes(*_links(len(rows), 0), *_enclose(centres, centres, radii))]
-    start, farthest = 0, tight
-    while (count := len(labels)) > 1:
-        lows, highs = nodes[-1].boxes.swapaxes(0, 1)
-        corners = widened(project(projection, lows), project(projection, highs))
-        label = np.where((labels == labels[:, :1]).all(axis=1), labels[:, 0], MIXED)
-        farthest, labels = _maxima(farthest), in_lanes(label)
-        lanes.append((*map(in_lanes, (*corners, farthest)), labels))
-        enclosure = _enclose(lows, highs, nodes[-1].max_radii)
-        nodes.append(Nodes(*_links(count, start), *enclosure))
+def new_bvh(rows: Ints, axes: int) -> BVH:
+    """Lay out a tree whose leaves will hold the spheres `rows`, in that order."""
+    counts = [len(rows), -(-len(rows) // WIDTH)]
+    while len(counts) == 2 or counts[-1] > 1:  # even a single leaf has a root above it
+        counts.append(-(-counts[-1] // WIDTH))
+    leaves, nodes, start = counts[1], sum(counts[1:]), 0
+    masks, children = np.full(nodes, 2**WIDTH - 1), np.empty(nodes, np.int64)
+    for below, count in itertools.pairwise(counts):
+        masks[start + count - 1] >>= -below % WIDTH
+        children[start : start + count] = np.arange(start - below, start, WIDTH)
         start += count
+    wide = leaves if axes > MAX_NARROW_AXES else 0
     return BVH(
-        projection,
-        Spheres(centres, radii, codes),
-        points,
-        Lanes._make([*map(_joined, zip(*lanes, strict=True)), in_lanes(inner)]),
-        Nodes._make(map(np.concatenate, zip(*nodes, strict=True))),
+        leaves,
+        masks,
+        children,
+        aligned_zeros(2 * nodes - leaves, axes, WIDTH),
+        np.empty((nodes, WIDTH)),
+        np.empty((nodes, WIDTH), np.int32),
         rows,
-        tight,
-        quantize(points) if points.shape[1] > MAX_NARROW_AXES else None,
+        np.empty(leaves, np.int64),
+        np.empty(leaves),
+        aligned_zeros(leaves, axes, WIDTH, dtype=np.float32),
+        np.empty((leaves, WIDTH), np.float32),
+        np.empty((leaves, WIDTH), np.float32),
+        np.empty((wide, (axes + 1) // 2, WIDTH), np.int32),
+        np.empty((wide, 2, WIDTH), np.float32),
     )
 
 
-def _enclose(lows: Floats, highs: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """Give the box and the largest radius of every 32."""
-    least = np.minimum.reduceat(lows, np.arange(0, len(lows), WIDTH))
-    return np.stack([least, _maxima(highs)], axis=1), _maxima(radii)
+@no_alloc_kernel
+def fill_nodes(tree: BVH, wide: Wide, spheres: Spheres, start: int, stop: int) -> None:
+    """Fill some nodes of a new tree. A node must come after its children."""
+    frame, scale = start, 1.0
+    for node in range(start, stop):
+        if node >= tree.leaves:
+            _fill_branch(tree, node)
+            continue
+        _fill_leaf(tree, node, spheres)
+        centres, projected = tree.corners[node], tree.projected[node]
+        spacing, offset = _spacing_and_offset(centres, tree.corners[frame])
+        fits = 1 / MAX_STRETCH < spacing * scale < MAX_STRETCH
+        if spacing < math.inf and not (fits and offset < MAX_OFFSET * spacing):
+            frame, scale = node, 1 / spacing
+        tree.frames[node], tree.scales[node] = frame, scale
+        norms = enter_frame(tree, node, centres, projected)
+        tree.inner[node], tree.outer[node] = radius_bounds(
+            tree.radii[node] * scale, norms, len(centres)
+        )
+        if wide is not None:
+            quantize(projected, norms, tree.pairs[node], tree.sizes[node])
 
 
-def _maxima(values: NDArray[Any]) -> NDArray[Any]:
-    return np.maximum.reduceat(values, np.arange(0, len(values), WIDTH))
+@inlined
+def _fill_leaf(tree: BVH, leaf: int, spheres: Spheres) -> None:
+    count = gather(spheres.centres, tree.rows, leaf * WIDTH, tree.corners[leaf])
+    for lane in range(WIDTH):
+        row = tree.rows[leaf * WIDTH + (lane if lane < count else 0)]
+        tree.radii[leaf, lane] = spheres.radii[row]
+        tree.codes[leaf, lane] = spheres.codes[row]
 
 
-def _links(count: int, start: int) -> tuple[Ints, Ints]:
-    firsts = np.arange(0, count, WIDTH)
-    return (1 << np.minimum(count - firsts, WIDTH)) - 1, firsts + start
+@inlined
+def _fill_branch(tree: BVH, node: int) -> None:
+    low, high = tree.corners[node], highs_of(tree, node)
+    for lane in range(WIDTH):
+        child = tree.children[node] + (lane if lane < popcount(tree.masks[node]) else 0)
+        enclose(tree.corners[child], highs_of(tree, child), low, high, lane)
+        tree.radii[node, lane] = reduce_max(tree.radii[child])
+        code = tree.codes[child, 0]
+        tree.codes[node, lane] = MIXED if tree.codes[child] != code else code
 
 
-def _joined(parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
-    room = aligned_zeros(
-        sum(map(len, parts)), *parts[0].shape[1:], dtype=parts[0].dtype
-    )
-    return np.concatenate(parts, out=room)
+@inlined
+def _spacing_and_offset(centres: FloatLanes, origin: FloatLanes) -> tuple[float, float]:
+    """Measure from a leaf's first centre to the nearest other, and to an origin.
+
+    Each is along the axis on which the two differ most. A copy is no other.
+    """
+    spans, offset = 0.0, 0.0
+    for axis in range(len(centres)):
+        first = centres[axis, 0]
+        spans = max(spans, max(centres[axis] - first, first - centres[axis]))
+        step = abs(first - origin[axis, 0])
+        offset = step if step > offset else offset
+    return reduce_min(where(spans < 1e-290, spans + math.inf, spans)), offset
+
+
+@inlined
+def highs_of(tree: BVH, node: int) -> FloatLanes:
+    """Give the high corners of a node's lanes. A leaf's are its centres."""
+    after = 0 if node < tree.leaves else len(tree.masks) - tree.leaves
+    highs: FloatLanes = tree.corners[node + after]
+    return highs
+
+
+@inlined
+def enter_frame(tree: BVH, leaf: int, points: FloatLanes, out: SingleLanes) -> Vector:
+    """Project 32 points into a leaf's frame, and give their squared norms."""
+    return project(points, tree.corners[tree.frames[leaf]], tree.scales[leaf], out)

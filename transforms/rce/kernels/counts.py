@@ -1,105 +1,84 @@
 """Counted hits: the spheres of each class that hold a point, and the vote on them."""
 
-import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
+from tidyverbs.core.kernels.arrays import Codes, aligned_zeros
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
-from tidyverbs.core.kernels.jit import inlined, single_use
-from tidyverbs.core.kernels.simd import Vector, store, where
-from tidyverbs.rce.kernels.bvh import Lanes
-from tidyverbs.rce.kernels.float32_filter import CLIP
-from tidyverbs.rce.kernels.tiles import WIDTH, Singles, corner_squares, load, splat
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.simd import Vector, where
+from tidyverbs.core.kernels.structs import Struct
+from tidyverbs.rce.kernels.bvh import BVH
+from tidyverbs.rce.kernels.tiles import WIDTH, CodeLanes, FloatLanes, Tile, splat
 
 AMBIGUOUS, UNKNOWN, MISSING = range(3)
 """A decision is a class's code, or the number of classes plus one of these."""
 
 
-class Counts(NamedTuple):
+@dataclass(frozen=True)
+class Counts(Struct):
     """The results for all points, and one tile's counts so far."""
 
     exclusive: bool
     """Whether any hit of a second class makes a point ambiguous."""
-    hits: Codes
-    """Classes x points. A point that is not finite has none."""
-    decisions: Codes
-    sums: Codes
-    """Classes x lanes."""
+    results: Codes
+    """Each class's hits and then the decision, x points. One not finite has no hit."""
+    sums: CodeLanes
+    """The same, for the tile."""
     shared: Codes
     """For each class, the spheres that hold the tile's whole box."""
-    spare: Codes
 
 
-@single_use
-def add_enclosing(
-    lanes: Lanes, leaf: int, near: int, box: Singles, shared: Codes
-) -> int:
-    """Count the spheres that hold the tile's whole box, and give the others."""
-    inner, labels = load(lanes.inner, leaf), lanes.labels
-    whole: int = near & (
-        corner_squares(lanes.lows[leaf], box[0], box[1]) < inner * inner
-    )
-    near ^= whole
-    while whole:  # one class at a time
-        label = labels[leaf, trailing_zeros(whole)]
-        others = whole & (load(labels, leaf) != splat(label))
-        shared[int(label)] += popcount(whole ^ others)
-        whole = others
-    return near
-
-
-@single_use
-def add_counts(codes: Codes, leaf: int, hit: int, held: Ints, sums: Codes) -> None:
-    """Count each `hit` sphere of a leaf for the points that it holds."""
-    while hit:
-        lane, hit = trailing_zeros(hit), hit & (hit - 1)
-        code = codes[leaf * WIDTH + lane]
-        before = load(sums, code)
-        store(sums, code, where(held[lane], before + splat(1), before))
-
-
-@single_use
-def write_counts(points: Floats, rows: Ints, norms: Singles, counts: Counts) -> None:
-    """Move the tile's counts to their rows, and decide each row."""
-    exclusive, hits, decisions, sums, shared, spare = counts
-    classes, adjacent = len(hits), _adjacent(rows)
-    most = second = leader = splat(0)
-    for code in range(classes):
-        count = load(sums, code) + splat(shared[code])
-        _put(count, hits[code], rows, adjacent, spare)
-        leader = where(most < count, splat(code), leader)
-        most, second = max(most, count), max(second, min(most, count))
-        store(sums, code, splat(0))
-        shared[code] = 0
-    clear = second < (splat(1) if exclusive else most)
-    chosen = where(clear, leader, splat(classes + AMBIGUOUS))
-    chosen = where(most < splat(1), splat(classes + UNKNOWN), chosen)
-    _put(chosen, decisions, rows, adjacent, spare)
-
-    clipped = (splat(CLIP * CLIP / 2) < load(norms, 0)) & ((1 << len(rows)) - 1)
-    while clipped:
-        row, clipped = rows[trailing_zeros(clipped)], clipped & (clipped - 1)
-        for axis in range(points.shape[1]):
-            if not math.isfinite(points[row, axis]):
-                decisions[row] = classes + MISSING
-
-
-@single_use
-def _adjacent(rows: Ints) -> bool:
-    """Tell whether these are 32 rows in their own order."""
-    apart = len(rows) - WIDTH
-    for lane in range(len(rows)):
-        apart |= rows[lane] - rows[0] - lane
-    return not apart
+def new_counts(exclusive: bool, results: Codes) -> Counts:
+    """Allocate one task's counts."""
+    sums = aligned_zeros(len(results), WIDTH, dtype=np.int32)
+    return Counts(exclusive, results, sums, np.zeros(len(results) - 1, np.int32))
 
 
 @inlined
-def _put(values: Vector, out: Codes, rows: Ints, adjacent: bool, spare: Codes) -> None:
-    if adjacent:
-        store(out[rows[0] :], 0, values)
-        return
-    store(spare, 0, values)
-    for lane in range(len(rows)):
-        out[np.uint64(rows[lane])] = spare[lane]
+def add_counts(
+    tree: BVH, leaf: int, hit: int, whole: int, tile: Tile, counts: Counts
+) -> None:
+    """Count a leaf's spheres that `hit` some points, or hold the `whole` tile."""
+    while whole:  # one class at a time
+        code = tree.codes[leaf, trailing_zeros(whole)]
+        others = whole & (tree.codes[leaf] != code)
+        counts.shared[code] += popcount(whole ^ others)
+        whole = others
+    while hit:
+        lane, hit = trailing_zeros(hit), hit & (hit - 1)
+        counts.sums[tree.codes[leaf, lane]] += where(
+            tile.held[lane], splat(1), splat(0)
+        )
+
+
+@inlined
+def write_counts(tile: Tile, start: int, count: int, counts: Counts) -> None:
+    """Decide the tile's points, and move its counts to their rows."""
+    sums, classes = counts.sums, len(counts.shared)
+    most = second = leader = splat(0)
+    for code in range(classes):
+        sums[code] = hits = sums[code] + counts.shared[code]
+        leader = where(most < hits, splat(code), leader)
+        most, second = max(most, hits), max(second, min(most, hits))
+        counts.shared[code] = 0
+    clear = second < (splat(1) if counts.exclusive else most)
+    chosen = where(clear, leader, splat(classes + AMBIGUOUS))
+    chosen = where(most < 1, splat(classes + UNKNOWN), chosen)
+    sums[classes] = where(_finite(tile.points), chosen, splat(classes + MISSING))
+
+    for code in range(classes + 1):
+        results = counts.results[code]
+        for lane in range(count):
+            results[tile.order[start + lane]] = sums[code, lane]
+        sums[code] = 0
+
+
+@inlined
+def _finite(points: FloatLanes) -> int:
+    zeros: Vector = 0.0  # but NaN after an infinity
+    for axis in range(len(points)):
+        zeros = zeros + points[axis] * 0.0
+    finite: int = zeros < 1.0
+    return finite

@@ -2,43 +2,54 @@
 
 import math
 
-from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.kernels.jit import inlined, inner, non_literal
+from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.core.kernels.simd import Vector, sqrt, where
+from tidyverbs.rce.kernels.tiles import FloatLanes, box_squares
 
-MAX_DOUBTS = 256
-"""The exact distances that a tile may waste before it tests nodes by `box_distance`.
-
-Float32 cannot tell apart the rows of a small cluster that is far from the origin, or
-from the points that search it. Without that test, all their pairs would be measured.
-"""
+_LEAST, _MOST = 1e-280, 1e300
+"""Outside these, a sum of squares may have underflowed or overflowed."""
+_RESCALE = 2.0**600
 
 
 @inlined
-def distance(a: Floats, i: int, b: Floats, j: int) -> float:
-    """Give the Euclidean distance from `a[i]` to `b[j]`, the same in both directions.
+def distance(a: FloatLanes, i: int, b: FloatLanes, j: int) -> float:
+    """Give the distance between two points, the same in both directions.
 
     The squares are added in order and never fused, so every machine gives these bits.
     """
-    unit = 1.0
+    scale = 1.0
     while True:
         total = 0.0
-        for axis in range(a.shape[1]):
-            step = (a[i, axis] - b[j, axis]) * unit
+        for axis in range(len(a)):
+            step = (a[axis, i] - b[axis, j]) * scale
             total += step * step
-        if unit != 1.0 or 1e-280 < total < math.inf:
-            return math.sqrt(total) / unit
-        unit = 2.0**600 if total < 1.0 else 2.0**-600  # underflow, or overflow
+        if scale != 1.0 or _LEAST <= total <= _MOST:
+            return math.sqrt(total) / scale
+        scale = _RESCALE if total < 1.0 else 1 / _RESCALE
 
 
 @inner
-def box_distance(box: Floats, points: Floats, row: int, spot: Floats) -> float:
-    """Give the distance to the nearest `spot` of a box.
+def distances(
+    lows: FloatLanes, highs: FloatLanes, low: FloatLanes, high: FloatLanes, lane: int
+) -> Vector:
+    """Give the `distance` from each of 32 boxes to one.
 
-    Rounding is monotonic, so no point in the box has a smaller `distance`.
+    Rounding is monotonic, so no two points are nearer than the boxes that hold them.
     """
-    for axis in range(points.shape[1]):
-        value = points[row, axis]
-        low, high = box[0, axis], box[1, axis]
-        value = value if value > low else low
-        spot[0, axis] = value if value < high else high
-    return distance(points, row, spot, non_literal(0))
+    total = box_squares(lows, highs, low, high, lane, 1.0)
+    result, small, large = sqrt(total), total < _LEAST, _MOST < total  # noqa: SIM300
+    while small | large:
+        lanes, scale = (small, _RESCALE) if small else (large, 1 / _RESCALE)
+        total = box_squares(lows, highs, low, high, lane, scale)
+        if lanes & (total != 0.0):
+            result = where(lanes, sqrt(total) * (1 / scale), result)
+        small, large = 0, large & ~lanes
+    return result
+
+
+@inlined
+def nearly_within(squares: Vector, reach: Vector, axes: int) -> int:
+    """Give the lanes that may be within `reach`, for all that their `squares` show."""
+    reach = reach * (1 + (axes + 8) * 2.0**-52)
+    near: int = min(squares, _MOST) < reach * max(reach, 1e-300) + _LEAST
+    return near

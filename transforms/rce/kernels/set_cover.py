@@ -1,16 +1,19 @@
 """Greedy set cover: a few spheres that hold the centres that any of their class do."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
+from tidyverbs.core.kernels.arrays import Flags, Ints
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
-from tidyverbs.core.kernels.jit import no_alloc_kernel, single_use
-from tidyverbs.rce.kernels.bvh import BVH, MIXED
-from tidyverbs.rce.kernels.distance import box_distance, distance
-from tidyverbs.rce.kernels.tiles import WIDTH, box_squares, load, splat, squares
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.core.kernels.structs import Struct
+from tidyverbs.rce.kernels.bvh import BVH, MIXED, enter_frame, highs_of
+from tidyverbs.rce.kernels.distance import distances
+from tidyverbs.rce.kernels.float32_filter import radius_bounds
+from tidyverbs.rce.kernels.tiles import SingleLanes, box_squares, squares
 
 
-class Cover(NamedTuple):
+@dataclass(frozen=True)
+class Cover(Struct):
     """The state of a greedy cover, in the tree's order."""
 
     gains: Ints
@@ -19,8 +22,10 @@ class Cover(NamedTuple):
     uncovered: Ints
     """For each node, a bit for each lane that leads to an uncovered centre."""
     stack: Ints
-    spot: Floats
-    """Working space for `box_distance`."""
+    projected: SingleLanes
+    """The centres of a sphere's own leaf, in the frame of the leaf that it is in."""
+    bounds: SingleLanes
+    """Their inner radii, and their outer ones."""
 
 
 @no_alloc_kernel
@@ -28,53 +33,56 @@ def sweep(tree: BVH, spheres: Ints, quota: int, cover: Cover) -> None:
     """Choose, in turn, each of `spheres` that adds at least `quota` centres."""
     for sphere in spheres:
         for take in range(2):  # count, and then take it if that is enough
-            cover.gains[sphere] = _gain(tree, sphere, take, cover)
+            cover.gains[sphere] = _gain(tree, sphere >> 5, sphere & 31, take, cover)
             if cover.gains[sphere] < quota:
                 break
             cover.chosen[sphere] = True
 
 
-@single_use
-def _gain(tree: BVH, sphere: int, take: int, cover: Cover) -> int:
+@inlined
+def _gain(tree: BVH, home: int, place: int, take: int, cover: Cover) -> int:
     """Count the uncovered centres in a sphere, or with `take` mark them covered."""
-    _, (centres, radii, _), projected, lanes, nodes, _, tight, _ = tree
-    stack, uncovered, radius = cover.stack, cover.uncovered, radii[sphere]
-    centre, label = (projected[sphere], splat(lanes.labels[sphere >> 5, sphere & 31]))
-    inner, outer = (
-        lanes.inner[sphere >> 5, sphere & 31],
-        lanes.outer[sphere >> 5, sphere & 31],
-    )
-    blurred = 1.1 * inner < outer  # too small, so far from the origin, for Float32
-    stack[0], depth, gain = len(uncovered) - 1, 1, 0
+    stack, uncovered, code = cover.stack, cover.uncovered, tree.codes[home, place]
+    own, unit = tree.corners[home], 1 / (tree.radii[home, place] + 1e-300)
+    stack[0], depth, gain, frame = len(uncovered) - 1, 1, 0, -1
     while depth:
         depth -= 1
         node = stack[depth]
-        if (
-            blurred
-            and box_distance(nodes.boxes[node], centres, sphere, cover.spot) >= radius
-        ):
-            continue
-        labels = load(lanes.labels, node)
-        near = uncovered[node] & ~((labels != label) & (labels != splat(float(MIXED))))
-        if node < len(lanes.inner):
-            square = squares(lanes.lows[node], centre)
-            held = near & (square < splat(inner * inner))
-            doubtful = near & (square < splat(outer * outer)) & ~held
-            while doubtful:
-                lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
-                exact = distance(centres, node * WIDTH + lane, centres, sphere)
-                held |= (exact < radius) << lane
+        codes = tree.codes[node]
+        near = uncovered[node] & ~((codes != code) & (codes != MIXED))
+        if node < tree.leaves:
+            if tree.frames[node] != frame:
+                frame = tree.frames[node]
+                norms = enter_frame(tree, node, own, cover.projected)
+                radii = tree.radii[home] * tree.scales[node]
+                cover.bounds[0], cover.bounds[1] = radius_bounds(radii, norms, len(own))
+            held = _held(tree, node, near, home, place, cover)
             if take:
                 uncovered[node] ^= held
             else:
                 gain += popcount(held)
             continue
-        gap = box_squares(lanes.lows[node], lanes.highs[node], centre, centre)
-        near &= gap < splat(tight[sphere] * tight[sphere])
+        gaps = box_squares(
+            tree.corners[node], highs_of(tree, node), own, own, place, unit
+        )
+        near &= gaps < 1.001  # in radii, with room for rounding
         while near:
             lane, near = trailing_zeros(near), near & (near - 1)
-            if uncovered[nodes.children[node] + lane]:
-                stack[depth], depth = nodes.children[node] + lane, depth + 1
+            if uncovered[tree.children[node] + lane]:
+                stack[depth], depth = tree.children[node] + lane, depth + 1
             else:  # all covered below, so later traversals skip it
                 uncovered[node] ^= 1 << lane
     return gain
+
+
+@inlined
+def _held(tree: BVH, leaf: int, near: int, home: int, place: int, cover: Cover) -> int:
+    """Give those of a leaf's `near` centres that a sphere holds."""
+    square = squares(tree.projected[leaf], cover.projected, place)
+    inner, outer = cover.bounds[0, place], cover.bounds[1, place]
+    held: int = near & (square < inner * inner)
+    if held != near & (square < outer * outer):
+        centres, own = tree.corners[leaf], tree.corners[home]
+        exact = distances(centres, centres, own, own, place)
+        held = near & (exact < tree.radii[home, place])
+    return held

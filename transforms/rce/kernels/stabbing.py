@@ -1,24 +1,23 @@
 """Stabbing queries: find the spheres that hold each point, 32 points at a time."""
 
-from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.kernels.intrinsics import popcount, trailing_zeros
-from tidyverbs.core.kernels.jit import no_alloc_kernel, single_use
-from tidyverbs.rce.kernels.bvh import BVH, Lanes, Nodes, Spheres
-from tidyverbs.rce.kernels.counts import Counts, add_counts, add_enclosing, write_counts
-from tidyverbs.rce.kernels.distance import MAX_DOUBTS, box_distance, distance
-from tidyverbs.rce.kernels.float32_filter import fill_tile
-from tidyverbs.rce.kernels.int16_filter import Products, square_bounds
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
+from tidyverbs.rce.kernels.bvh import BVH, Wide, enter_frame, highs_of
+from tidyverbs.rce.kernels.counts import Counts, add_counts, write_counts
+from tidyverbs.rce.kernels.distance import distances, nearly_within
+from tidyverbs.rce.kernels.int16_filter import quantize, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
-    Singles,
     Tile,
     box_squares,
-    load,
-    splat,
+    corner_squares,
+    enclose,
+    fill_tile,
     squares,
 )
 from tidyverbs.rce.kernels.weights import (
     Weights,
+    add_dense_weights,
     add_weights,
     start_weights,
     write_weights,
@@ -27,119 +26,107 @@ from tidyverbs.rce.kernels.weights import (
 
 @no_alloc_kernel
 def stab(
-    tree: BVH,
-    points: Floats,
-    order: Ints,
-    tile: Tile,
-    products: Products | None,
-    counts: Counts | None,
-    weights: Weights | None,
+    tree: BVH, wide: Wide, tile: Tile, counts: Counts | None, weights: Weights | None
 ) -> None:
-    """Count the hits of the points in `order`, or weigh them.
-
-    One of `counts` and `weights` is None. Branches for a None are never compiled.
-    """
-    projection, spheres, projected, lanes, nodes, _, _, _ = tree
-    stack, held, leaves = tile.stack, tile.held, len(lanes.inner)
-    for start in range(0, len(order), WIDTH):
-        rows = order[start : start + WIDTH]
-        fill_tile(projection, points, rows, tile)
+    """Count the hits of the task's rows, or weigh them: one of the two is None."""
+    for start in range(0, len(tile.order), WIDTH):
+        count = fill_tile(tile, start)
         if weights is not None:
-            start_weights(points, rows, weights)
-        stack[0], depth, doubts = len(nodes.masks) - 1, 1, 0
+            start_weights(tile, start, count, weights)
+        tile.stack[0], depth, frame = len(tree.masks) - 1, 1, -1
         while depth:
             depth -= 1
-            node = stack[depth]
-            near = nodes.masks[node]
-            if node >= leaves or products is None:
-                near &= _near_box(lanes, node, tile.box)
-            if near and doubts > MAX_DOUBTS:
-                near *= _reaches(nodes, node, points, rows, tile.spot)
-            while near and node >= leaves:
-                stack[depth] = nodes.children[node] + trailing_zeros(near)
-                depth, near = depth + 1, near & (near - 1)
-            if not near:
+            node = tile.stack[depth]
+            if node >= tree.leaves:
+                near = _near_children(tree, node, tile)
+                while near:
+                    tile.stack[depth] = tree.children[node] + trailing_zeros(near)
+                    depth, near = depth + 1, near & (near - 1)
                 continue
-            hit = 0
-            if products is not None:
-                hit, near = _test_by_products(
-                    products, start >> 5, lanes, node, near, held
-                )
-            elif counts is not None:
-                near = add_enclosing(lanes, node, near, tile.box, counts.shared)
-            while near:
-                lane, near = trailing_zeros(near), near & (near - 1)
-                sphere, outer = node * WIDTH + lane, lanes.outer[node, lane]
-                square = squares(tile.points, projected[sphere])
-                possible = square < splat(outer * outer)
-                if possible:
-                    inner = lanes.inner[node, lane]
-                    certain = square < splat(inner * inner)
-                    doubtful = (possible ^ certain) & ((1 << len(rows)) - 1)
-                    held[lane] = certain | _test_exactly(
-                        spheres, sphere, doubtful, points, rows
+            if tree.frames[node] != frame:
+                frame, points = tree.frames[node], tile.projected
+                norms = enter_frame(tree, node, tile.points, points)
+                if wide is not None:
+                    quantize(points, norms, tile.pairs, tile.sizes)
+                else:
+                    enclose(
+                        points,
+                        points,
+                        tile.projected_low,
+                        tile.projected_high,
+                        non_literal(0),
                     )
-                    hit, doubts = hit | 1 << lane, doubts + popcount(doubtful)
+            if wide is not None:
+                whole, (hit, doubtful) = (
+                    non_literal(0),
+                    _test_by_products(tree, node, tile),
+                )
+            else:
+                hit, (whole, doubtful) = 0, _test_by_box(tree, node, tile)
+            hit |= _test_pairs(tree, node, doubtful, tile)
             if counts is not None:
-                add_counts(spheres.codes, node, hit, held, counts.sums)
+                add_counts(tree, node, hit, whole, tile, counts)
             if weights is not None:
-                add_weights(spheres, node, hit, held, weights)
+                if wide is None and not len(weights.ratios):
+                    add_dense_weights(tree, node, hit | whole, whole, tile, weights)
+                else:
+                    add_weights(tree, node, hit | whole, whole, tile, weights)
         if counts is not None:
-            write_counts(points, rows, tile.norms, counts)
+            write_counts(tile, start, count, counts)
         if weights is not None:
-            write_weights(rows, weights.sums, weights.hits)
+            write_weights(tile, start, count, weights)
 
 
-@single_use
-def _near_box(lanes: Lanes, node: int, box: Singles) -> int:
-    """Give the children that could hold a point of the box."""
-    lows, highs, outer, _, inner = lanes
-    # A leaf's highs are its lows, which are in the cache already.
-    gap = box_squares(
-        lows[node], (lows if node < len(inner) else highs)[node], box[0], box[1]
-    )
-    reach = load(outer, node)
-    near: int = gap < reach * reach
+@inlined
+def _near_children(tree: BVH, node: int, tile: Tile) -> int:
+    """Give the children whose spheres could hold a point of the tile's box."""
+    lows, highs, radii = tree.corners[node], highs_of(tree, node), tree.radii[node]
+    gaps = box_squares(lows, highs, tile.low, tile.high, non_literal(0), 1.0)
+    near: int = tree.masks[node] & nearly_within(gaps, radii, len(lows))
+    if near & ~(gaps < radii * radii * 0.999):  # a tie, as from a fill value, is no hit
+        near &= distances(lows, highs, tile.low, tile.high, non_literal(0)) < radii
     return near
 
 
-@single_use
-def _reaches(nodes: Nodes, node: int, points: Floats, rows: Ints, spot: Floats) -> bool:
-    """Tell, in Float64, whether a sphere below the node could hold any of the rows."""
-    box, radius = nodes.boxes[node], nodes.max_radii[node]
-    for lane in range(len(rows)):
-        if box_distance(box, points, rows[lane], spot) < radius:
-            return True
-    return False
+@inlined
+def _test_by_box(tree: BVH, leaf: int, tile: Tile) -> tuple[int, int]:
+    """Give the spheres that hold the tile's whole box, and those that may hold part."""
+    centres, low, high = tree.projected[leaf], tile.projected_low, tile.projected_high
+    inner, outer = tree.inner[leaf], tree.outer[leaf]
+    gaps = box_squares(centres, centres, low, high, non_literal(0), 1.0)
+    near = tree.masks[leaf] & (gaps < outer * outer)
+    whole = near & (corner_squares(centres, low, high) < inner * inner)
+    return whole, near ^ whole
 
 
-@single_use
-def _test_by_products(
-    products: Products, tile: int, lanes: Lanes, leaf: int, near: int, held: Ints
-) -> tuple[int, int]:
+@inlined
+def _test_by_products(tree: BVH, leaf: int, tile: Tile) -> tuple[int, int]:
     """Give the spheres whose `held` points dot products settle, and those in doubt."""
-    hit = left = 0
-    while near:
-        lane, near = trailing_zeros(near), near & (near - 1)
-        least, most = square_bounds(products, tile, leaf * WIDTH + lane)
-        outer = lanes.outer[leaf, lane]
-        possible = least < splat(outer * outer)
+    hit = doubtful = 0
+    for lane in range(popcount(tree.masks[leaf])):
+        least, most = square_bounds(tile, tree.pairs[leaf], tree.sizes[leaf], lane)
+        outer = tree.outer[leaf, lane]
+        possible = least < outer * outer
         if possible:
-            inner = lanes.inner[leaf, lane]
-            held[lane] = certain = most < splat(inner * inner)
+            inner = tree.inner[leaf, lane]
+            tile.held[lane] = certain = most < inner * inner
             hit |= (certain == possible) << lane
-            left |= (certain != possible) << lane
-    return hit, left
+            doubtful |= (certain != possible) << lane
+    return hit, doubtful
 
 
-@single_use
-def _test_exactly(
-    spheres: Spheres, sphere: int, doubtful: int, points: Floats, rows: Ints
-) -> int:
-    """Give those of the `doubtful` points that a sphere holds."""
-    held = 0
+@inlined
+def _test_pairs(tree: BVH, leaf: int, doubtful: int, tile: Tile) -> int:
+    """Find the points that each `doubtful` sphere holds. Give those that hold any."""
+    hit, centres = 0, tree.corners[leaf]
     while doubtful:
         lane, doubtful = trailing_zeros(doubtful), doubtful & (doubtful - 1)
-        exact = distance(points, int(rows[lane]), spheres.centres, sphere)
-        held |= (exact < spheres.radii[sphere]) << lane
-    return held
+        square = squares(tile.projected, tree.projected[leaf], lane)
+        inner, outer = tree.inner[leaf, lane], tree.outer[leaf, lane]
+        held = square < inner * inner
+        if held != (square < outer * outer):
+            exact = distances(tile.points, tile.points, centres, centres, lane)
+            held = exact < tree.radii[leaf, lane]
+        tile.held[lane] = held
+        hit |= (held != 0) << lane
+    return hit

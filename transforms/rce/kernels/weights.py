@@ -4,22 +4,26 @@ For leave-one-out, a sphere has several levels: concentric radii from the larges
 each with one value for points of its own class and another for its enemies.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated
 
-from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
+import numpy as np
+
+from tidyverbs.core.kernels.arrays import Codes, Floats, aligned_zeros
 from tidyverbs.core.kernels.intrinsics import trailing_zeros
-from tidyverbs.core.kernels.jit import single_use
-from tidyverbs.core.kernels.simd import loader, sqrt, store, where
-from tidyverbs.rce.kernels.bvh import Spheres
-from tidyverbs.rce.kernels.tiles import WIDTH
+from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.simd import Vector, sqrt, where
+from tidyverbs.core.kernels.structs import Struct
+from tidyverbs.rce.kernels.bvh import BVH
+from tidyverbs.rce.kernels.tiles import WIDTH, FloatLanes, Tile
 
 _GROUP = 8
-"""Lanes weighed together. Most spheres hold few of a tile's points."""
+"""Lanes weighed together."""
 _GROUPS = WIDTH // _GROUP
-_load_group = loader(_GROUP)
 
 
-class Weights(NamedTuple):
+@dataclass(frozen=True)
+class Weights(Struct):
     """The results for all points, and one tile's sums so far."""
 
     ratios: Floats
@@ -28,65 +32,100 @@ class Weights(NamedTuple):
     """Each point's class. With no ratios it is empty, and there is one level."""
     hits: Floats
     """Classes x levels x points."""
-    points: Floats
-    """Axes x lanes."""
-    own: Codes
-    sums: Floats
-    """Classes x levels x lanes."""
+    points: Annotated[Floats, _GROUP]
+    """The tile's own, seen as axes x groups x lanes."""
+    own: Annotated[Codes, _GROUP]
+    sums: Annotated[Floats, _GROUP]
+    """Classes x levels x groups x lanes."""
 
 
-@single_use
-def start_weights(points: Floats, rows: Ints, weights: Weights) -> None:
-    """Put the rows into lanes."""
-    _, codes, _, tile, own, _ = weights
-    for lane in range(len(rows)):
-        own[lane] = codes[rows[lane]] if len(codes) else 0
-        for axis in range(len(tile)):
-            tile[axis, lane] = points[rows[lane], axis]
+def new_weights(ratios: Floats, codes: Codes, hits: Floats, tile: Tile) -> Weights:
+    """Allocate one task's sums."""
+    points = tile.points.reshape(-1, _GROUPS, _GROUP)
+    sums = aligned_zeros(*hits.shape[:2], _GROUPS, _GROUP)
+    return Weights(
+        ratios, codes, hits, points, np.empty((_GROUPS, _GROUP), np.int32), sums
+    )
 
 
-@single_use
+@inlined
+def start_weights(tile: Tile, start: int, count: int, weights: Weights) -> None:
+    """Put the rows' classes into lanes."""
+    for lane in range(count if len(weights.codes) else 0):
+        weights.own[lane >> 3, lane & 7] = weights.codes[tile.order[start + lane]]
+
+
+@inlined
 def add_weights(
-    spheres: Spheres, leaf: int, hit: int, holds: Ints, weights: Weights
+    tree: BVH, leaf: int, hit: int, whole: int, tile: Tile, weights: Weights
 ) -> None:
-    """Weigh each `hit` sphere of a leaf for the points that it holds."""
-    (centres, radii, codes), (ratios, _, _, tile, own, sums) = spheres, weights
-    levels = sums.shape[1]
+    """Weigh each `hit` sphere of a leaf, for the groups in which it holds a point."""
+    ratios = weights.ratios
     while hit:
         lane, hit = trailing_zeros(hit), hit & (hit - 1)
-        sphere, held = leaf * WIDTH + lane, holds[lane]
-        # In units of the radius, no square overflows and none that matters underflows.
-        centre, unit, code = centres[sphere], 1 / radii[sphere], codes[sphere]
+        sphere, code = leaf * WIDTH + lane, tree.codes[leaf, lane]
+        held, unit = _held(tile, whole, lane), 1 / tree.radii[leaf, lane]
         while held:
             group = trailing_zeros(held) >> 3
-            shift, square = group * _GROUP, 0.0
-            for axis in range(len(centre)):
-                step = (_load_group(tile, axis * _GROUPS + group) - centre[axis]) * unit
-                square = square + step * step
-            share = whole = sqrt(square)
-            for level in range(levels):
+            inside, held = held >> group * _GROUP, held & -1 << (group + 1) * _GROUP
+            share = outmost = _shares(weights, group, tree.corners[leaf], lane, unit)
+            for level in range(weights.sums.shape[1]):
                 if len(ratios):
-                    enemies = _load_group(own, group) != code
-                    friendly, hostile = (
-                        ratios[sphere, level, 0],
-                        ratios[sphere, level, 1],
-                    )
-                    share = where(enemies, whole * hostile, whole * friendly)
-                inside = (share < 1.0) & (held >> shift)
+                    friend, enemy = ratios[sphere, level, 0], ratios[sphere, level, 1]
+                    enemies = weights.own[group] != code
+                    share = where(enemies, outmost * enemy, outmost * friend)
+                inside &= share < 1.0
                 if not inside:
                     break
-                slot = (code * levels + level) * _GROUPS + group
-                before, depth = _load_group(sums, slot), 1.0 - share
-                store(sums, slot, where(inside, before + depth * depth, before))
-            held &= -1 << (shift + _GROUP)
+                weights.sums[code, level, group] += _weight(inside, share)
 
 
-@single_use
-def write_weights(rows: Ints, sums: Floats, hits: Floats) -> None:
+@inlined
+def add_dense_weights(
+    tree: BVH, leaf: int, hit: int, whole: int, tile: Tile, weights: Weights
+) -> None:
+    """Weigh every group at one level: in few dimensions, to skip one costs more."""
+    while hit:
+        lane, hit = trailing_zeros(hit), hit & (hit - 1)
+        held, unit = _held(tile, whole, lane), 1 / tree.radii[leaf, lane]
+        sums = weights.sums[tree.codes[leaf, lane], 0]
+        for group in range(_GROUPS):
+            share = _shares(weights, group, tree.corners[leaf], lane, unit)
+            sums[group] += _weight(held >> group * _GROUP, share)
+
+
+@inlined
+def write_weights(tile: Tile, start: int, count: int, weights: Weights) -> None:
     """Move the tile's sums to their rows."""
-    for code in range(len(sums)):
-        for level in range(sums.shape[1]):
-            for lane in range(WIDTH):
-                if lane < len(rows):
-                    hits[code, level, rows[lane]] = sums[code, level, lane]
-                sums[code, level, lane] = 0
+    for code in range(len(weights.sums)):
+        for level in range(weights.sums.shape[1]):
+            hits, sums = weights.hits[code, level], weights.sums[code, level]
+            for lane in range(count):
+                hits[tile.order[start + lane]] = sums[lane >> 3, lane & 7]
+            for group in range(_GROUPS):
+                sums[group] = 0.0
+
+
+@inlined
+def _held(tile: Tile, whole: int, lane: int) -> int:
+    held: int = (tile.held[lane] | -(whole >> lane & 1)) & (2**WIDTH - 1)
+    return held
+
+
+@inlined
+def _shares(
+    weights: Weights, group: int, centres: FloatLanes, lane: int, unit: float
+) -> Vector:
+    """Measure in radii, so no square overflows and none that matters underflows."""
+    square = 0.0
+    for axis in range(len(centres)):
+        step = (weights.points[axis, group] - centres[axis, lane]) * unit
+        square = square + step * step
+    return sqrt(square)
+
+
+@inlined
+def _weight(inside: int, share: Vector) -> Vector:
+    """Give 0 outside: to skip those sums takes a masked store, which can be slow."""
+    depth = where(inside, 1.0 - share, min(share, 0.0))
+    return depth * depth
