@@ -356,6 +356,16 @@ def test_a_missing_value_spoils_only_the_predictions_that_use_it():
     }
 
 
+@pytest.mark.parametrize("cuts", [[], [7, 40_000, 40_001, 590_000]])
+def test_predictions_are_the_same_however_the_rows_are_chunked(cuts):
+    a, b = np.random.default_rng(0).integers(100, size=(2, 600_000))
+    parts = zip(np.split(a, cuts), np.split(b / 2, cuts), strict=True)
+    frame = pl.concat([pl.DataFrame(list(p), ["a", "b"]) for p in parts], rechunk=False)
+    ensemble = TABLE[:3].with_columns(estimate=pl.Series([1.0, 2.0, 6.0]))
+    predicted = frame.pipe(tv.with_prediction, ensemble)["u_predicted"]
+    np.testing.assert_array_equal(predicted, 1 + 2 * a + 3 * b)
+
+
 @pytest.mark.parametrize(
     ("ensemble", "message"),
     [

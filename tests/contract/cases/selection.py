@@ -49,6 +49,15 @@ CASES = [
         "anneal_features", samples, (FEATURES,), PLS | SEARCH, collects=True, **SCORES
     ),
     Case(
+        "anneal_features",
+        samples,
+        (FEATURES,),
+        LDA | SEARCH,
+        "summarises",
+        collects=True,
+        variant="classes",
+    ),
+    Case(
         "assess_annealing", samples, (FEATURES,), PLS | SEARCH, collects=True, **SCORES
     ),
     Case(

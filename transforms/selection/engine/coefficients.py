@@ -1,21 +1,27 @@
 """An ensemble as a table of coefficients, which is a stored format, and back."""
 
+import itertools
+import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import floats
+from tidyverbs.core.arrays import floats, pointers
 from tidyverbs.core.checks import FrameChecks
-from tidyverbs.core.frames import AnyFrame, Data, collected
+from tidyverbs.core.frames import AnyFrame, Data, as_frame, collected
 from tidyverbs.core.kernels.arrays import Floats
-from tidyverbs.core.threads import in_blocks
-from tidyverbs.selection.kernels.linear import add_products
+from tidyverbs.core.threads import in_parallel
+from tidyverbs.selection.kernels.linear import TILE, add_products
 
 INTERCEPT = "(Intercept)"
 
-BLOCK = 1 << 15
-"""Rows whose sums stay in the cache while every term is added."""
+BLOCK = 1 << 20
+"""The most values in a thread's block of rows."""
+
+SMALL_CHUNK = 1 << 16
+"""Chunks of fewer values are quicker copied together than read one by one."""
 
 
 class LinearPredictor(NamedTuple):
@@ -36,18 +42,29 @@ class LinearPredictor(NamedTuple):
     def predict(self, data: Data) -> pl.Series:
         """Give each row's value, or the class with the highest. NaN gives null."""
         rows = len(next(iter(data.values()), ()))
-        columns = [floats(data[term]) for term in self.terms]
         sums = np.repeat(self.intercepts[:, None], rows, axis=1)
-
-        def add(first: int, last: int) -> None:
-            for column, slopes in zip(columns, self.slopes, strict=True):
-                add_products(sums, slopes, column, first, last)
-
-        in_blocks(add, rows, BLOCK)
+        if self.terms:
+            self._add_terms(as_frame(data, self.terms), sums)
         if self.classes is None:
             return pl.Series(sums[0], nan_to_null=True)
         best = np.where(np.isnan(sums).any(axis=0), np.nan, sums.argmax(axis=0))
         return self.classes.gather(pl.Series(best, nan_to_null=True).cast(pl.UInt32))
+
+    def _add_terms(self, frame: pl.DataFrame, sums: Floats) -> None:
+        """Work in blocks that end where chunks do, so that few need a copy."""
+        if set(frame.dtypes) != {pl.Float64}:  # dear for each block
+            frame = frame.cast(pl.Float64)
+        rows, terms = frame.shape
+        chunks = np.array(frame.to_series().chunk_lengths())
+        ends = chunks.cumsum()[chunks * terms >= SMALL_CHUNK].tolist()
+        cuts = sorted({*range(0, rows, max(BLOCK // terms, TILE)), *ends, rows})
+
+        def add(block: tuple[int, int]) -> None:
+            first, last = block
+            columns = pointers(frame.slice(first, last - first))
+            add_products(sums, self.slopes, columns.addresses, first, last)
+
+        in_parallel(add, list(itertools.pairwise(cuts)))
 
 
 def coefficient_table(
@@ -76,35 +93,45 @@ def read_predictors(verb: str, ensemble: AnyFrame) -> list[LinearPredictor]:
     check = FrameChecks(verb, ensemble, "ensemble")
     check.made_by("anneal_ensemble", ["target", "term", "estimate"])
     check.numeric("ensemble", "estimate")
-    table = collected(ensemble).cast({"target": pl.String, "term": pl.String})
+    table = collected(ensemble)
     if table.is_empty():
         raise check.error("`ensemble` has no rows.")
-    if "class" not in table.columns:
-        table = table.with_columns(pl.lit(None).alias("class"))
-    bad = table["target"].is_null() | table["term"].is_null()
-    bad |= pl.Series(~np.isfinite(floats(table["estimate"])))
-    if bad.any():
-        raise check.error(f"`ensemble` has a missing value in row {bad.arg_max()}.")
-    if (twice := table.select("target", "class", "term").is_duplicated()).any():
-        target, term = table.filter(twice).select("target", "term").row(0)
-        raise check.error(f'`ensemble` has the term "{term}" twice for "{target}".')
-    parts = table.partition_by("target", maintain_order=True)
-    return [_predictor(check, part) for part in parts]
+    classes = table.get_column("class", default=pl.Series([None] * len(table)))
+    names = [table[name].cast(pl.String).to_list() for name in ("target", "term")]
+    rows = zip(*names, floats(table["estimate"]), classes.to_list(), strict=True)
+    targets: dict[str, dict[Hashable, _Output]] = {}
+    for row, (target, term, estimate, label) in enumerate(rows):
+        if target is None or term is None or not math.isfinite(estimate):
+            raise check.error(f"`ensemble` has a missing value in row {row}.")
+        output = targets.setdefault(target, {}).setdefault(label, _Output(row, {}))
+        if term in output.estimates:
+            raise check.error(f'`ensemble` has the term "{term}" twice for "{target}".')
+        output.estimates[term] = estimate
+    return [
+        _predictor(check, target, list(outputs.values()), classes)
+        for target, outputs in targets.items()
+    ]
 
 
-def _predictor(check: FrameChecks, rows: pl.DataFrame) -> LinearPredictor:
-    target, outputs = rows["target"][0], rows.partition_by("class", maintain_order=True)
-    used = rows.filter(pl.col("estimate") != 0, pl.col("term") != INTERCEPT)
-    terms = used["term"].unique(maintain_order=True).to_list()
-    by_term = [dict(part.select("term", "estimate").iter_rows()) for part in outputs]
+class _Output(NamedTuple):
+    """A target's rows of the table, or those of one of its classes."""
+
+    first_row: int
+    estimates: dict[str, float]
+
+
+def _predictor(
+    check: FrameChecks, target: str, outputs: list[_Output], classes: pl.Series
+) -> LinearPredictor:
+    first_rows, by_term = zip(*outputs, strict=True)
     if not all(INTERCEPT in estimates for estimates in by_term):
         raise check.error(f'`ensemble` has no "{INTERCEPT}" for "{target}".')
-    slopes = [[estimates.get(term, 0) for estimates in by_term] for term in terms]
-    classes = pl.concat([part["class"][:1] for part in outputs])
+    intercepts = np.array([estimates.pop(INTERCEPT) for estimates in by_term])
+    used = (term for estimates in by_term for term in estimates if estimates[term])
+    terms = list(dict.fromkeys(used))
+    slopes = [[estimates.get(term, 0.0) for estimates in by_term] for term in terms]
+    own = classes[list(first_rows)]
+    classified = own.null_count() < len(own)
     return LinearPredictor(
-        target,
-        None if classes.is_null().all() else classes,
-        terms,
-        np.array(slopes, np.float64),
-        np.array([estimates[INTERCEPT] for estimates in by_term], np.float64),
+        target, own if classified else None, terms, np.array(slopes), intercepts
     )

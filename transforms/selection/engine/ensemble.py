@@ -60,7 +60,8 @@ class Ensemble:
     def outputs(self, x: Floats) -> Floats:
         """Average predictions; for classes, linear scores or else probabilities."""
         if self.linear and not self.models:
-            return x @ self.linear[0].T + self.linear[1]
+            # With each output's values together, sums over the classes vectorise.
+            return (self.linear[0] @ x.T + self.linear[1][:, None]).T  # type: ignore[no-any-return]
         return self.units * self._mean(x, linear=self.linear is not None)
 
     def probabilities(self, x: Floats) -> Floats:
