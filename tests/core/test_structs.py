@@ -60,7 +60,7 @@ def cells():
 def test_a_kernel_reads_each_kind_of_field(dtype):
     values = np.arange(1, 4, dtype=dtype)
     _scale_all(Scaling(True, values, 2.5, 1))
-    _scale_all(Scaling(False, values, 9, 0))
+    _scale_all(Scaling(np.False_, values, 9, 0))
     assert values.tolist() == [1, 5, 7.5]
 
 

@@ -51,7 +51,7 @@ class Struct:
                 arrays.append(np.ascontiguousarray(value))
                 words += arrays[-1].ctypes.data, *value.shape
             else:
-                words.append(value)
+                words.append(field.type(value))  # type: ignore[operator]
         kind = _struct_type(type(self), *[(a.dtype, a.ndim) for a in arrays])
         table = np.frombuffer(struct.pack(kind.format, *words), np.int64)
         self.__dict__.update(
