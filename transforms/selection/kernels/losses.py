@@ -134,7 +134,7 @@ def _sum_blocks(
     everything = len(data.starts) - 2
     work.losses[0, 0] = work.losses[0, 1] = 0.0
     margin, fitted = 0.0, -1
-    for block in range(blocks[0], blocks[1]):
+    for block in range(*blocks):
         wanted = everything if data.single else block
         while True:
             if fitted != wanted:

@@ -73,7 +73,7 @@ def loss(
         work.losses[candidate, 0] = 0.0 if model.counts[candidate] <= size else np.inf
         work.losses[candidate, 1] = 0.0
     lowest = 0.0
-    for block in range(blocks[0], blocks[1]):
+    for block in range(*blocks):
         if not centre(data, work, size, block, model.scale):
             return DOUBT
         if not _fit(model, data, work, size, block):
