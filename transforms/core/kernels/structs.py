@@ -44,7 +44,8 @@ class Struct:
     """That of a table of the numbers, and of each array's address and shape."""
 
     def __post_init__(self) -> None:
-        arrays, words = [], []
+        arrays: list[Any] = []
+        words: list[Any] = []
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             value = getattr(self, field.name)
             if isinstance(value, np.ndarray):
@@ -52,7 +53,7 @@ class Struct:
                 words += arrays[-1].ctypes.data, *value.shape
             else:
                 words.append(field.type(value))  # type: ignore[operator]
-        kind = _struct_type(type(self), *[(a.dtype, a.ndim) for a in arrays])
+        kind = _struct_type(type(self), *[(a.dtype, a.ndim) for a in arrays])  # type: ignore[arg-type]
         table = np.frombuffer(struct.pack(kind.format, *words), np.int64)
         self.__dict__.update(
             address=table.ctypes.data, _numba_type_=kind, _alive=(table, arrays)

@@ -61,7 +61,7 @@ class Ensemble:
         """Average predictions; for classes, linear scores or else probabilities."""
         if self.linear and not self.models:
             # With each output's values together, sums over the classes vectorise.
-            return (self.linear[0] @ x.T + self.linear[1][:, None]).T  # type: ignore[no-any-return]
+            return (self.linear[0] @ x.T + self.linear[1][:, None]).T
         return self.units * self._mean(x, linear=self.linear is not None)
 
     def probabilities(self, x: Floats) -> Floats:
