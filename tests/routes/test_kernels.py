@@ -1,5 +1,7 @@
 """The parts of the search, each against a slow and obvious version."""
 
+import copy
+
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
@@ -8,13 +10,15 @@ from scipy.spatial.distance import cdist
 
 from tidyverbs.core.kernels.arrays import readonly
 from tidyverbs.routes.engine.candidates import candidates
-from tidyverbs.routes.engine.chained_lk import FIRST_DESCENT, REPAIR
+from tidyverbs.routes.engine.chained_lk import DESCENT, REPAIR
 from tidyverbs.routes.engine.greedy import greedy_order
 from tidyverbs.routes.engine.instance import Instance
 from tidyverbs.routes.engine.spec import RULES
 from tidyverbs.routes.engine.symmetric import SymmetricTsp
 from tidyverbs.routes.kernels.cheapest import CHEAPEST, cheapest
-from tidyverbs.routes.kernels.held_karp import ascend, subtract_bottlenecks
+from tidyverbs.routes.kernels.child import new_child
+from tidyverbs.routes.kernels.crossover import Population, cross
+from tidyverbs.routes.kernels.held_karp import ascend, new_ascent, subtract_bottlenecks
 from tidyverbs.routes.kernels.hungarian import reduce_costs
 from tidyverbs.routes.kernels.kdtree import QUADRANTS, build_kdtree
 from tidyverbs.routes.kernels.kicks import DRAWS, kick_and_repair
@@ -32,8 +36,8 @@ def kicked(tsp, route, steps=30):
     """Descend and kick. Give the last tour and the best cycle."""
     tour = new_tour(tsp.encode(route))
     best, draws = tour.order.copy(), np.random.default_rng(0).random((steps, DRAWS))
-    while tour.work["waiting"]:
-        kick_and_repair(tsp.graph, tour, best, FIRST_DESCENT, draws, np.zeros(1))
+    while tour.state["waiting"][0]:
+        kick_and_repair(tsp.graph, tour, best, DESCENT, draws, np.zeros(1))
     kick_and_repair(tsp.graph, tour, best, REPAIR, draws, np.full(steps, 30.0))
     return tour, best
 
@@ -74,9 +78,49 @@ def test_kicks_and_moves_change_the_length_by_exactly_what_they_say(symmetric, e
 
         last, best = tsp.decode(tour.order), tsp.decode(best)
         assert sorted(last) == sorted(best) == list(range(size))
-        assert instance.length(last) == instance.length(best) + tour.work["excess"]
+        assert instance.length(last) == instance.length(best) + tour.state["excess"][0]
         assert instance.length(best) < instance.length(before)
         assert (tour.position == np.argsort(tour.order)).all()
+
+
+def edges(cycle):
+    return set(map(frozenset, zip(cycle, np.roll(cycle, 1), strict=True)))
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+@pytest.mark.parametrize("ends", [(True,), (False,), (False, 2), (False, 2, 5)])
+def test_a_child_is_a_whole_route_that_is_shorter_by_what_it_says(symmetric, ends):
+    rng, ring, joined = np.random.default_rng(0), np.arange(6), 0
+    for size in range(7, 60, 4):
+        matrix = rng.integers(0, 50, (size, size)).astype(float)
+        instance = Instance(Metric(matrix + symmetric * matrix.T, MATRIX), *ends)
+        tsp = SymmetricTsp(instance)
+        routes = [instance.pinned(rng.permutation(size)) for _ in ring]
+        cycles = np.array([tsp.encode(route) for route in routes])
+        lengths = np.array([instance.length(route) for route in routes])
+        new, child = (
+            Population(cycles, cycles.argsort(), lengths),
+            new_child(len(cycles.T)),
+        )
+
+        for _ in range(8):
+            old, new = new, copy.deepcopy(new)
+            pairs = np.column_stack(
+                [ring, np.roll(ring, 1), rng.integers(2**63, size=6)]
+            )
+            cross(tsp.graph, old, new, pairs, child, np.arange(8.0))
+
+            assert (new.positions == new.orders.argsort()).all()
+            assert (new.lengths <= old.lengths).all()
+            for a, b, _ in pairs:
+                route = tsp.decode(new.orders[a])
+                assert sorted(route) == list(range(size))
+                assert (route == instance.pinned(route)).all()
+                assert instance.length(route) == pytest.approx(new.lengths[a])
+                inherited = edges(old.orders[a]) | edges(old.orders[b])
+                joined += not edges(new.orders[a]) <= inherited
+        assert new.lengths.sum() < lengths.sum()
+    assert joined
 
 
 @pytest.mark.parametrize("values", [2, 10, 10_000])
@@ -116,7 +160,7 @@ def test_penalties_make_the_spanning_tree_like_a_tour_and_count_in_no_length(end
     assert leaves(tsp.graph.penalties[:300]) < 0.7 * leaves(np.zeros(300))
     tour, best = kicked(tsp, instance.pinned(np.arange(300)))
     last, best = (instance.length(tsp.decode(cycle)) for cycle in (tour.order, best))
-    assert last == pytest.approx(best + tour.work["excess"])
+    assert last == pytest.approx(best + tour.state["excess"][0])
 
 
 def test_a_lattice_keeps_its_ties():
@@ -126,19 +170,19 @@ def test_a_lattice_keeps_its_ties():
 
 
 def test_alpha_is_how_much_an_edge_would_lengthen_the_minimum_spanning_tree():
-    matrix = np.random.default_rng(0).integers(5, 20, (15, 15)).astype(float)
+    matrix = np.random.default_rng(0).integers(-20, 20, (15, 15)) * 2.0 + 0.25
     matrix += matrix.T
     np.fill_diagonal(matrix, np.inf)
     near = matrix.argsort()[:, :-1].copy()
     alphas = np.take_along_axis(matrix, near, axis=1)
 
-    _, tree = ascend(Metric(readonly(matrix), MATRIX), near, alphas, 0, lambda: True)
+    _, tree = ascend(new_ascent(near.astype(np.int32), alphas), 0, lambda: True)
     subtract_bottlenecks(tree, 0, near, alphas)
 
     for (a, k), alpha in np.ndenumerate(alphas):
         forced, b = matrix.copy(), near[a, k]
-        forced[a, b] = forced[b, a] = 1
-        length = minimum_spanning_tree(forced).sum() - 1 + matrix[a, b]
+        forced[a, b] = forced[b, a] = -99
+        length = minimum_spanning_tree(forced).sum() + 99 + matrix[a, b]
         assert alpha == length - minimum_spanning_tree(matrix).sum()
 
 

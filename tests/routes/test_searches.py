@@ -5,6 +5,7 @@ from polars.exceptions import ColumnNotFoundError
 from scipy.optimize import linear_sum_assignment
 
 import tidyverbs as tv
+from tidyverbs.routes.engine import evolution
 
 XY = ["x", "y"]
 EXACT = [tv.shortest_tour, tv.improve_tour, tv.bee_colony_tour]
@@ -238,6 +239,29 @@ def test_tight_crowded_clusters_are_toured_as_well_as_their_centres(ends):
     assert_is_tour(tour, 6000, **ends)
     best = length(centres.pipe(tv.shortest_tour, XY, **ends))
     assert length(tour) == pytest.approx(best, rel=1e-4)
+
+
+def towns(count, centres, spread):
+    rng = np.random.default_rng(0)
+    points = rng.random((centres, 2))[rng.integers(centres, size=count)]
+    return frame_of(points + rng.normal(0, spread, points.shape))
+
+
+@pytest.mark.parametrize("ends", [ENDS[0], ENDS[4], ENDS[7]], ids=str)
+def test_clustered_stops_get_as_short_a_route_from_any_seed(ends):
+    stops = towns(500, 25, 0.004)
+    tours = [stops.pipe(tv.shortest_tour, XY, seed=s, **ends) for s in range(3)]
+    for tour in tours:
+        assert_is_tour(tour, 500, **ends)
+    assert max(map(length, tours)) < 1.0002 * min(map(length, tours))
+
+
+def test_a_population_breeds_the_same_tour_on_any_number_of_threads(monkeypatch):
+    tours = []
+    for threads in (1, 5):
+        monkeypatch.setattr(evolution, "thread_count", lambda count=threads: count)
+        tours.append(towns(600, 5, 0.05).pipe(tv.shortest_tour, XY, steps=1500))
+    assert tours[0].equals(tours[1])
 
 
 @every_search

@@ -5,8 +5,8 @@ import functools
 from tidyverbs.core.checks import Columns, FrameChecks, Inputs
 from tidyverbs.core.frames import Frame
 from tidyverbs.routes.engine.bee_colony import colony_order
-from tidyverbs.routes.engine.chained_lk import improved_order, shortest_order
 from tidyverbs.routes.engine.search import TourSearch
+from tidyverbs.routes.engine.shortest import improved_order, shortest_order
 from tidyverbs.routes.engine.som import som_order
 from tidyverbs.routes.engine.spec import Distance, RouteSpec
 from tidyverbs.routes.engine.tour_rows import Row

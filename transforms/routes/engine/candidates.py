@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
+from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.routes.kernels.cheapest import CHEAPEST, cheapest
 from tidyverbs.routes.kernels.held_karp import (
     SpanningTree,
     ascend,
+    new_ascent,
     subtract_bottlenecks,
 )
 from tidyverbs.routes.kernels.kdtree import QUADRANTS, build_kdtree
@@ -27,24 +28,24 @@ BEST = 5
 BLOCK = 4096
 
 
-class CandidatePool(NamedTuple):
-    """A row of neighbours for each stop. Infinite costs pad a short row."""
+class _Pool(NamedTuple):
+    """A row of neighbours for each stop. The stop itself pads a short row."""
 
-    near: Ints
-    costs: Floats
+    near: Codes
     required: Flags
 
 
 def candidates(
     metric: Metric, rounds: int, has_time: Callable[[], bool]
-) -> tuple[Ints, Floats, Floats]:
+) -> tuple[Codes, Floats, Floats]:
     """Give the lists, their distances, and the penalties after `rounds` of ascent."""
-    pool = _point_pool(metric) if metric.has_points else matrix_pool(metric.table)
-    near, costs = _chosen(pool, penalties := np.zeros(len(pool.near)), None)
+    pool = _point_pool(metric) if metric.has_points else _matrix_pool(metric.table)
+    penalties, tree = np.zeros(len(pool.near)), None
     if rounds:
-        penalties, tree = ascend(metric, near, costs, rounds, has_time)
-        near, costs = _chosen(pool, penalties, tree)
-    return near, costs, penalties
+        ascent = new_ascent(*_chosen(metric, pool, penalties, tree))
+        penalties, tree = ascend(ascent, rounds, has_time)
+        del ascent  # its edges take as much memory as the lists will
+    return *_chosen(metric, pool, penalties, tree), penalties
 
 
 def nearest(points: Floats, queries: Floats, count: int) -> Ints:
@@ -56,23 +57,27 @@ def nearest(points: Floats, queries: Floats, count: int) -> Ints:
     return np.vstack(found)
 
 
-def matrix_pool(matrix: Floats) -> CandidatePool:
-    """Pool each row's cheapest columns, and require those in other directions."""
+def cheapest_columns(matrix: Floats) -> tuple[Codes, Floats]:
+    """List each row's cheapest columns and their costs, on all threads."""
     parts = in_blocks(lambda a, b: cheapest(matrix, a, b), len(matrix), 128)
     near, costs = map(np.concatenate, zip(*parts, strict=True))
+    return near, costs
+
+
+def _matrix_pool(matrix: Floats) -> _Pool:
+    """Pool each row's cheapest columns, and require those in other directions."""
+    near, _ = cheapest_columns(matrix)
     required = np.zeros(near.shape, np.bool_)
     required[:, CHEAPEST:] = True
-    return CandidatePool(near, costs, required)
+    return _Pool(near, required)
 
 
-def _point_pool(metric: Metric) -> CandidatePool:
+def _point_pool(metric: Metric) -> _Pool:
     # Quadrants are taken in the two widest coordinates: on the globe, along the ground.
     widths = np.ptp(metric.table, axis=0)
     tree = build_kdtree(metric.table[:, np.argsort(-widths, kind="stable")])
     shape = len(tree.ids), 1 + NEAREST + PER_QUADRANT * len(QUADRANTS)
-    pool = CandidatePool(
-        np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.bool_)
-    )
+    pool = _Pool(np.empty(shape, np.int32), np.empty(shape, np.bool_))
 
     def fill(start: int, stop: int) -> None:
         stops, queries = tree.ids[start:stop], tree.points[start:stop]
@@ -81,39 +86,34 @@ def _point_pool(metric: Metric) -> CandidatePool:
         keys = 2 * np.hstack([*lists, tree.nearest(queries, 1 + NEAREST)]) + 1
         keys[:, : PER_QUADRANT * len(lists) : PER_QUADRANT] -= 1
         keys.sort()
-        near = np.where(keys < 0, stops[:, None], keys >> 1)
-        costs = metric.between(stops.repeat(shape[1]), near.ravel()).reshape(near.shape)
-        costs[near == stops[:, None]] = np.inf
-        costs[:, 1:][near[:, 1:] == near[:, :-1]] = np.inf
-        pool.near[stops], pool.costs[stops], pool.required[stops] = (
-            near,
-            costs,
-            ~keys & 1,
-        )
+        near = keys >> 1
+        near[:, 1:][near[:, 1:] == near[:, :-1]] = -1
+        pool.near[stops] = np.where(near < 0, stops[:, None], near)
+        pool.required[stops] = ~keys & 1
 
     in_blocks(fill, shape[0], BLOCK)
     return pool
 
 
 def _chosen(
-    pool: CandidatePool, penalties: Floats, tree: SpanningTree | None
-) -> tuple[Ints, Floats]:
+    metric: Metric, pool: _Pool, penalties: Floats, tree: SpanningTree | None
+) -> tuple[Codes, Floats]:
     """Keep the best and the required, and sort them by distance plus penalty."""
+    shape = len(penalties), BEST + len(QUADRANTS)
+    lists, distances = np.empty(shape, np.int32), np.empty(shape)
 
-    def choose(start: int, stop: int) -> tuple[Ints, Floats]:
-        near, costs = pool.near[start:stop], pool.costs[start:stop]
+    def choose(start: int, stop: int) -> None:
+        near, stops = pool.near[start:stop].astype(np.int64), np.arange(start, stop)
+        costs = metric.between(stops.repeat(near.shape[1]), near.ravel())
+        costs = np.where(near == stops[:, None], np.inf, costs.reshape(near.shape))
         rows, scores = np.arange(stop - start)[:, None], costs + penalties[near]
         if tree is not None:
             subtract_bottlenecks(tree, start, near, scores)
         keep = pool.required[start:stop].copy()
         keep[rows, scores.argsort(kind="stable")[:, :BEST]] = True
-        costs = np.where(keep, costs, np.inf)
-        ranks = (costs + penalties[near]).argsort(kind="stable")[
-            :, : BEST + len(QUADRANTS)
-        ]
-        return near[rows, ranks], costs[rows, ranks]
+        costs[~keep] = np.inf
+        ranks = (costs + penalties[near]).argsort(kind="stable")[:, : shape[1]]
+        lists[start:stop], distances[start:stop] = near[rows, ranks], costs[rows, ranks]
 
-    near, costs = map(
-        np.concatenate, zip(*in_blocks(choose, len(penalties), BLOCK), strict=True)
-    )
-    return near, costs
+    in_blocks(choose, len(penalties), BLOCK)
+    return lists, distances

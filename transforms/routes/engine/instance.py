@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.routes.engine.matrices import searchable, submatrix, unitless
 from tidyverbs.routes.kernels.metric import EUCLIDEAN, FLOAT32, Metric
 
@@ -41,7 +41,7 @@ class Instance(NamedTuple):
 
     def subset(self, stops: Ints) -> "Instance":
         """Keep these stops, numbered afresh. Fixed ends must be the first and last."""
-        table, rule = self.metric
+        table, rule = self.metric.table, self.metric.rule
         table = (
             table[stops] if self.metric.has_points else submatrix(table, stops, stops)
         )
@@ -53,7 +53,7 @@ class Instance(NamedTuple):
         Euclidean ones are rounded to Float32. Their sums are then exact, so that no
         rounding error decides between equal tours.
         """
-        table, rule = self.metric
+        table, rule = self.metric.table, self.metric.rule
         if not self.metric.has_points:
             return self._of(searchable(submatrix(table, stops, stops)), rule)
         if rule != EUCLIDEAN:
@@ -64,7 +64,7 @@ class Instance(NamedTuple):
     def _of(self, table: Floats, rule: int) -> "Instance":
         start = None if self.start is None else 0
         end = None if self.end is None else len(table) - 1
-        return Instance(Metric(readonly(table), rule), self.closed, start, end)
+        return Instance(Metric(table, rule), self.closed, start, end)
 
     def pinned(self, order: Ints) -> Ints:
         """Move the fixed ends to the ends of a route."""

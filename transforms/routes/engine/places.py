@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.core.kernels.arrays import Flags, Ints
 from tidyverbs.routes.engine.instance import Instance, rotated
 
 MAX_BRUTE_FORCE = 6
@@ -22,10 +22,7 @@ def visiting_order(
     rows, (metric, closed, start, end) = np.arange(len(stops)), asked
     if len(rows) < 2:
         return rows
-    if closed and None in (
-        start,
-        end,
-    ):  # any round trip will do, begun at the right row
+    if closed and None in (start, end):  # any round trip, begun at the right row
         present = asked.opened(rows)
         order = present[
             _by_place(Instance(metric, True), stops[present], solve, improves)
@@ -45,13 +42,7 @@ def _by_place(
 
     Rows at one place would be each other's only neighbours, so they go as one.
     """
-    role = np.zeros(len(stops))  # a path's fixed end is a place of its own
-    role[0], role[-1] = -(asked.start is not None), asked.end is not None
-    where = asked.metric.table[stops].T if asked.metric.has_points else stops
-    keys = np.vstack([where, role])
-    ranks = np.lexsort(keys)
-    keys, is_first = keys[:, ranks], np.ones(len(stops), np.bool_)
-    is_first[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
+    ranks, is_first = _sorted_by_place(asked, stops)
     firsts = ranks[is_first]
     places = np.sort(firsts) if improves else firsts
     instance = asked.normalized(stops[places])
@@ -62,3 +53,15 @@ def _by_place(
     visit[places[route]] = np.arange(len(route))
     visit[ranks] = visit[firsts][is_first.cumsum() - 1]
     return visit.argsort(kind="stable")
+
+
+def _sorted_by_place(asked: Instance, stops: Ints) -> tuple[Ints, Flags]:
+    """Sort the rows, and mark the first at each place."""
+    role = np.zeros(len(stops))  # a path's fixed end is a place of its own
+    role[0], role[-1] = -(asked.start is not None), asked.end is not None
+    where = asked.metric.table[stops].T if asked.metric.has_points else stops
+    keys = np.vstack([where, role])
+    ranks = np.lexsort(keys)
+    keys, is_first = keys[:, ranks], np.ones(len(stops), np.bool_)
+    is_first[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
+    return ranks, is_first

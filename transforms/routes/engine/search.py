@@ -3,23 +3,23 @@
 import contextlib
 import math
 import threading
-import time
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
-from tidyverbs.core.frames import Frame, collected, match_laziness, read
-from tidyverbs.core.kernels.arrays import Ints, readonly
+from tidyverbs.core.frames import Frame, add_columns, collected, match_laziness, read
+from tidyverbs.core.kernels import clock
+from tidyverbs.core.kernels.arrays import Ints
 from tidyverbs.core.progress import Progress
 from tidyverbs.core.threads import in_parallel, thread_count
 from tidyverbs.routes.engine.budget import TourBudget
-from tidyverbs.routes.engine.chained_lk import MIN_PREPARED
 from tidyverbs.routes.engine.instance import Instance
 from tidyverbs.routes.engine.places import visiting_order
 from tidyverbs.routes.engine.spec import RouteSpec
 from tidyverbs.routes.engine.tour_rows import Row, TourRows, checked_row
-from tidyverbs.routes.kernels.metric import EUCLIDEAN, MATRIX, Metric, locate
+from tidyverbs.routes.kernels.metric import MATRIX
 
 Solver: TypeAlias = Callable[[Instance, TourBudget, np.random.Generator], Ints]
 
@@ -74,13 +74,14 @@ class TourSearch:
             own[:] = own[visiting_order(asked, stops[own], search, improves)]
 
         if len(rows):
-            if self.seconds < math.inf:  # or compiling would use up a first call's time
-                _warm_up(solve, metric.has_points)
             self._for_each(arrange, tours.sizes)
         following, lasts = np.roll(order, -1), (tours.starts[1:] - 1)[: len(rows)]
         following[lasts] = order[tours.starts[: len(lasts)]]
         legs = spec.ended(metric.between(stops[order], stops[following]), lasts)
-        return match_laziness(frame, rows[order].with_columns(legs.alias(self.name)))
+        ordered = add_columns(
+            rows[order], [], lambda _: [legs], {self.name: pl.Float64}
+        )
+        return match_laziness(frame, ordered)
 
     def _for_each(
         self, arrange: Callable[[int, TourBudget], None], sizes: Ints
@@ -89,18 +90,21 @@ class TourSearch:
         queue = np.argsort(-sizes, kind="stable")
         rows_left = sizes[queue][::-1].cumsum()[::-1]
         threads = thread_count() if sizes.max() <= MAX_SIDE_BY_SIDE else 1
-        deadline, interrupted = time.monotonic() + self.seconds, threading.Event()
+        deadline, interrupted = clock.now() + self.seconds, threading.Event()
 
         def work(turn: int) -> None:
-            size, now = int(sizes[queue[turn]]), time.monotonic()
+            size, now = int(sizes[queue[turn]]), clock.now()
+            share = min(threads * size / rows_left[turn], 1)
+            seconds, shown = max(share * (deadline - now), 1e-9), 0.0
 
-            def report(share: float) -> None:
+            def report(done: float) -> None:
+                nonlocal shown
                 if interrupted.is_set():  # Ctrl-C itself reaches only the main thread
                     raise KeyboardInterrupt
-                progress.advance(share * size)
+                done = min(max(shown, done, (clock.now() - now) / seconds), 1)
+                more, shown = done - shown, done
+                progress.advance(more * size)
 
-            share = min(threads * size / rows_left[turn], 1)
-            seconds = max(share * (deadline - now), 1e-9)
             with _noting_interrupt(interrupted):
                 arrange(queue[turn], TourBudget(self.steps, seconds, now, report))
 
@@ -134,12 +138,3 @@ def _noting_interrupt(interrupted: threading.Event) -> Iterator[None]:
     except KeyboardInterrupt:
         interrupted.set()
         raise
-
-
-def _warm_up(solve: Solver, has_points: bool) -> None:
-    """Compile, by solving a small problem of the same kind."""
-    rng = np.random.default_rng(0)
-    table = rng.random((MIN_PREPARED, MIN_PREPARED))
-    metrics = [Metric(readonly(matrix), MATRIX) for matrix in (table, table + table.T)]
-    for metric in [locate([table[0], table[1]], EUCLIDEAN)] if has_points else metrics:
-        solve(Instance(metric, closed=True), TourBudget(1), rng)

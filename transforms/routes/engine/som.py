@@ -33,7 +33,8 @@ def som_order(
     rng: np.random.Generator,
 ) -> Ints:
     """Train the ring, or for a path a chain, and read the stops off along it."""
-    (points, _), closed, start, end = instance
+    metric, closed, start, end = instance
+    points = metric.table
     size, full = len(points), max(neurons * len(points), FIRST_RING)
     narrowing = full / FIRST_RING * WIDTH / LAST_WIDTH
     ring = points[rng.integers(size, size=3)]

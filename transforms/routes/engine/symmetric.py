@@ -10,13 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Ints, readonly
-from tidyverbs.routes.engine.candidates import candidates, matrix_pool
+from tidyverbs.core.kernels.arrays import Ints
+from tidyverbs.routes.engine.candidates import candidates, cheapest_columns
 from tidyverbs.routes.engine.instance import Instance, rotated
 from tidyverbs.routes.engine.matrices import is_symmetric, submatrix
 from tidyverbs.routes.kernels.hungarian import reduce_costs
 from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph
-from tidyverbs.routes.kernels.metric import DIRECTED, Metric
+from tidyverbs.routes.kernels.metric import DIRECTED
 
 MAX_TABULATED = 256
 """Up to this many stops, a matrix of the distances stays in the processor's cache."""
@@ -83,11 +83,13 @@ class SymmetricTsp:
             fixed_edge[[self._first, self._last]] = self._last, self._first
         if dummies := self._nodes - size:  # a dummy is every stop's first candidate
             shape = self._nodes, dummies + near.shape[1]
-            lists = np.zeros(shape, np.int64), np.zeros(shape)
+            lists = np.zeros(shape, np.int32), np.zeros(shape)
             lists[0][:size, dummies:], lists[1][:size, dummies:] = near, costs
             near, costs, penalties = *lists, np.append(penalties, np.zeros(dummies))
             near[:, :dummies], costs[size:] = np.arange(size, self._nodes), np.inf
-        return CandidateGraph(metric, fixed_edge, near, costs, penalties)
+        return CandidateGraph(
+            metric.table, metric.rule, fixed_edge, near, costs, penalties
+        )
 
     def _split(self) -> CandidateGraph:
         size, rows, columns = self.instance.size, self._kept(), self._kept()
@@ -98,11 +100,12 @@ class SymmetricTsp:
         np.fill_diagonal(matrix, np.inf)
         reduce_costs(matrix)
         stops = np.arange(len(matrix))
-        origins, arriving, _ = matrix_pool(submatrix(matrix.T, stops, stops))
-        targets, leaving, _ = matrix_pool(matrix)
+        origins, arriving = cheapest_columns(submatrix(matrix.T, stops, stops))
+        targets, leaving = cheapest_columns(matrix)
         nodes = 2 * len(matrix)
         return CandidateGraph(
-            Metric(readonly(matrix), DIRECTED),
+            matrix,
+            DIRECTED,
             np.arange(nodes) ^ 1,
             np.hstack([2 * origins + 1, 2 * targets]).reshape(nodes, -1),
             np.hstack([arriving, leaving]).reshape(nodes, -1),

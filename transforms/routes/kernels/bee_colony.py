@@ -1,17 +1,19 @@
 """A simulated bee colony: workers try nearby paths, and scouts try random ones."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel
+from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.routes.kernels.kicks import MAX_SCALE, kick
 from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph, MoveLimits, descend
 from tidyverbs.routes.kernels.metric import DIRECTED, distance
-from tidyverbs.routes.kernels.tour import Tour, undo
+from tidyverbs.routes.kernels.tour import Tour
 
-SCOUT, BEST = -2, -1
+BEST, SCOUT, WORKERS = range(3)
 
 
 class Neighborhood(NamedTuple):
@@ -31,70 +33,74 @@ NEIGHBORHOODS = {
 }
 
 
-class Colony(NamedTuple):
-    """The bees. Each worker has a row of the arrays; then come SCOUT and BEST."""
+@dataclass(frozen=True)
+class Colony(Struct):
+    """The bees. The arrays have a row for BEST, one for SCOUT, and each worker's."""
 
     orders: Ints
     positions: Ints
     lengths: Floats
     bees: int
     accept_worse: float
-    neighborhood: Neighborhood
 
 
 @no_alloc_kernel
 def take_turns(
     graph: CandidateGraph,
     colony: Colony,
-    scratch: Tour,
+    neighborhood: Neighborhood,
+    trial: Tour,
     first_turn: int,
     draws: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Let the bees take a turn for each row of `draws`, with the queue of `scratch`."""
-    orders, positions, lengths, bees, accept_worse, neighborhood = colony
-    _, _, queue, pending, work = scratch
+    """Let the bees take a turn for each row of `draws`. Workers work on `trial`."""
+    orders, positions, lengths = colony.orders, colony.positions, colony.lengths
     segments, longest, repair, _, _ = neighborhood
-    workers = len(orders) - 2
     for turn in range(len(draws)):
-        bee = (first_turn + turn) % bees
-        if bee < workers:
-            tour = Tour(orders[bee], positions[bee], queue, pending, work)
-            change = kick(graph, tour, segments, longest, draws[turn])
-            change = descend(graph, tour, repair, change)
-            if change < 0 or draws[turn, -1] < accept_worse:
-                lengths[bee] += change
-            else:
-                undo(tour, non_literal(0))
+        bee = WORKERS + (first_turn + turn) % colony.bees
+        if bee < len(orders):
+            _copy(orders[bee], trial.order)
+            _copy(positions[bee], trial.position)
+            change = kick(graph, trial, segments, longest, draws[turn])
+            change = descend(graph, trial, repair, change)
+            if change < 0 or draws[turn, -1] < colony.accept_worse:
+                _adopt(colony, bee, trial.order, lengths[bee] + change)
         else:
-            lengths[SCOUT] = _shuffle(graph, orders[SCOUT], rng)
-            bee = int(draws[turn, 0] * workers)
-            _copy_if_shorter(colony, non_literal(SCOUT), bee)
-        _copy_if_shorter(colony, bee, non_literal(BEST))
+            bee = WORKERS + int(draws[turn, 0] * (len(orders) - WORKERS))
+            length = _shuffle(graph, orders[SCOUT], rng)
+            if length < lengths[bee]:
+                _adopt(colony, bee, orders[SCOUT], length)
 
 
 @inlined
 def _shuffle(graph: CandidateGraph, order: Ints, rng: np.random.Generator) -> float:
     """Shuffle a freshly encoded cycle, leaving fixed edges whole, and measure it."""
-    width = 2 if graph.metric.rule == DIRECTED else 1
-    last = len(order) // width - 1 - int(graph.fixed_edge[order[0]] == order[-1])
+    width, end = 2 if graph.rule == DIRECTED else 1, len(order) - 1
+    last = len(order) // width - 1 - int(graph.fixed_edge[order[0]] == order[end])
     for i in range(last, 1, -1):
         j = 1 + int(rng.random() * i)
         for k in range(width):
             a, b = width * i + k, width * j + k
             order[a], order[b] = order[b], order[a]
-    length = 0.0
-    for i in range(len(order)):
-        length += distance(graph.metric, order[i - 1], order[i])
+    length = distance(graph, order[end], order[0])
+    for i in range(1, len(order)):
+        length += distance(graph, order[i - 1], order[i])
     return length
 
 
+@inner
+def _adopt(colony: Colony, bee: int, order: Ints, length: float) -> None:
+    """Make a cycle this worker's own, and the colony's best if it is the shortest."""
+    colony.lengths[bee] = length
+    for i in range(len(order)):
+        colony.orders[bee, i], colony.positions[bee, order[i]] = order[i], i
+    if length < colony.lengths[BEST]:
+        colony.lengths[BEST] = length
+        _copy(order, colony.orders[BEST])
+
+
 @inlined
-def _copy_if_shorter(colony: Colony, source: int, target: int) -> None:
-    """Copy one bee's cycle to another, if it is shorter than that bee's own."""
-    orders, positions, lengths = colony.orders, colony.positions, colony.lengths
-    if lengths[source] < lengths[target]:
-        lengths[target] = lengths[source]
-        for i in range(orders.shape[1]):
-            orders[target, i] = orders[source, i]
-            positions[target, orders[source, i]] = i
+def _copy(source: Ints, target: Ints) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]

@@ -2,26 +2,28 @@
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.arrays import Codes, Floats, readonly
 from tidyverbs.core.kernels.jit import no_alloc_kernel
 
 CHEAPEST, DIRECTIONS = 9, 4
 
 
-def cheapest(matrix: Floats, start: int, stop: int) -> tuple[Ints, Floats]:
-    """List the columns and their costs, for some rows. Infinite costs pad a short list.
+def cheapest(matrix: Floats, start: int, stop: int) -> tuple[Codes, Floats]:
+    """List the columns and their costs, for some rows. A short list is padded.
+
+    The padding is the row's own number, at an infinite cost.
 
     A matrix has no quadrants. In their place, the later picks pass over any column that
     is cheaper to reach from an earlier pick, and so lies in the same direction.
     """
-    near = np.empty((stop - start, CHEAPEST + DIRECTIONS), np.int64)
+    near = np.empty((stop - start, CHEAPEST + DIRECTIONS), np.int32)
     costs = np.empty(near.shape)
     _pick(readonly(matrix), start, near, costs, np.empty(len(matrix)))
     return near, costs
 
 
 @no_alloc_kernel
-def _pick(matrix: Floats, first: int, near: Ints, costs: Floats, row: Floats) -> None:
+def _pick(matrix: Floats, first: int, near: Codes, costs: Floats, row: Floats) -> None:
     for i in range(len(near)):
         for j in range(len(row)):
             row[j] = matrix[first + i, j]
@@ -32,7 +34,7 @@ def _pick(matrix: Floats, first: int, near: Ints, costs: Floats, row: Floats) ->
                 for j in range(len(row)):
                     row[j] = np.inf if matrix[via, j] < row[j] else row[j]
                 shading += 1
-            pick, least = 0, np.inf
+            pick, least = first + i, np.inf
             for j in range(len(row)):
                 if row[j] < least:
                     pick, least = j, row[j]

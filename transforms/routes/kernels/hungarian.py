@@ -4,18 +4,20 @@ Every tour leaves and enters each stop once, so to lower a whole row or column c
 no ranking. The edges of least reduced cost are far more often those of the best tour.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Flags, Floats, Ints
 from tidyverbs.core.kernels.jit import inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.structs import Struct
 
 MAX_READS = 10**9
 """Entries to read before settling for the duals so far, which are valid too."""
 
 
-class _Columns(NamedTuple):
+@dataclass(frozen=True)
+class _Columns(Struct):
     """What is known of each column."""
 
     dual: Floats
@@ -49,7 +51,8 @@ def reduce_costs(matrix: Floats) -> None:
 @no_alloc_kernel
 def _augment(matrix: Floats, new: int, columns: _Columns) -> int:
     """Give a row a column by the shortest augmenting path. Count the rows read."""
-    dual, owner, cost, before, settled = columns
+    dual, owner, cost = columns.dual, columns.owner, columns.cost
+    before, settled = columns.before, columns.settled
     for j in range(len(dual)):
         cost[j], settled[j] = np.inf, False
     column, rows = _dijkstra_step(matrix[new], 0.0, non_literal(-1), columns), 1
@@ -69,7 +72,8 @@ def _augment(matrix: Floats, new: int, columns: _Columns) -> int:
 @inner
 def _dijkstra_step(row: Floats, base: float, held: int, columns: _Columns) -> int:
     """Relax the edges from the owner of `held`, and settle the nearest column."""
-    dual, owner, cost, before, settled = columns
+    dual, owner, cost = columns.dual, columns.owner, columns.cost
+    before, settled = columns.before, columns.settled
     nearest, least = 0, np.inf
     for j in range(len(row)):
         if not settled[j]:

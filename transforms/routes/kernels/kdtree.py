@@ -3,18 +3,20 @@
 SciPy's tree has no search by quadrant, which is what links one cluster to the next.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
+from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.kernels.jit import inlined, inner, no_alloc_kernel, non_literal
+from tidyverbs.core.kernels.structs import Struct
 
 LEAF = 8
 QUADRANTS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
-class KdTree(NamedTuple):
+@dataclass(frozen=True)
+class KdTree(Struct):
     """Points in nested halves. The root is node 1; node i holds 2i and 2i + 1."""
 
     points: Floats
@@ -36,8 +38,19 @@ class KdTree(NamedTuple):
         found = np.full((len(queries), count), -1)
         squares = np.full(found.shape, np.inf)
         stack = np.empty(64, np.int64)
-        _search(self, readonly(queries), *quadrant, found, squares, stack)
+        _search(self, _Queries(queries, *quadrant, found, squares, stack))
         return found
+
+
+@dataclass(frozen=True)
+class _Queries(Struct):
+    points: Floats
+    east: int
+    north: int
+    found: Ints
+    squares: Floats
+    """The squared distances to those found."""
+    stack: Ints
 
 
 def build_kdtree(points: Floats) -> KdTree:
@@ -51,7 +64,7 @@ def build_kdtree(points: Floats) -> KdTree:
 
 @no_alloc_kernel
 def _split(tree: KdTree) -> None:
-    points, _, spans, boxes = tree
+    points, spans, boxes = tree.points, tree.spans, tree.boxes
     for node in range(1, len(spans)):
         start, stop = spans[node, 0], spans[node, 1]
         widest, width = 0, -1.0
@@ -110,19 +123,13 @@ def _outside(x: float, y: float, east: int, north: int) -> bool:
 
 
 @no_alloc_kernel
-def _search(
-    tree: KdTree,
-    queries: Floats,
-    east: int,
-    north: int,
-    found: Ints,
-    squares: Floats,
-    stack: Ints,
-) -> None:
-    points, ids, spans, boxes = tree
+def _search(tree: KdTree, queries: _Queries) -> None:
+    points, ids, spans, boxes = tree.points, tree.ids, tree.spans, tree.boxes
+    found, squares, stack = queries.found, queries.squares, queries.stack
+    east, north = queries.east, queries.north
     last = found.shape[1] - 1
-    for q in range(len(queries)):
-        query = queries[q]
+    for q in range(len(found)):
+        query = queries.points[q]
         stack[0], size = 1, 1
         while size:
             size -= 1

@@ -3,7 +3,7 @@
 import math
 
 from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal, single_use
+from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
 from tidyverbs.routes.kernels.lin_kernighan import (
     NOISE,
     CandidateGraph,
@@ -36,20 +36,20 @@ def kick_and_repair(
     stride = 1 + len(best) // 2_000  # a copy after every kick would cost more than it
     for step in range(len(temperatures)):
         change = 0.0
-        if not tour.work.waiting:
+        if not tour.state[0].waiting:
             change = kick(graph, tour, 3, MAX_SCALE, draws[step])
         change = descend(graph, tour, limits, change)
         if change <= -temperatures[step] * math.log(1 - draws[step, -1]):
-            tour.work.excess += change
+            tour.state[0].excess += change
         else:
             undo(tour, non_literal(0))
-        if tour.work.excess < 0 and (len(temperatures) - 1 - step) % stride == 0:
-            tour.work.excess = 0.0
+        if tour.state[0].excess < 0 and (len(temperatures) - 1 - step) % stride == 0:
+            tour.state[0].excess = 0.0
             for i in range(len(best)):
                 best[i] = tour.order[i]
 
 
-@single_use
+@inlined
 def kick(
     graph: CandidateGraph, tour: Tour, segments: int, longest: int, draws: Floats
 ) -> float:
@@ -58,7 +58,7 @@ def kick(
     Each keeps its direction. Three make a double bridge, which no single move takes
     back; two of one stop each make a swap. The log starts afresh.
     """
-    cuts, size = tour.work.cuts, len(tour.order)
+    cuts, size = tour.cuts, len(tour.order)
     longest = min(longest, (size - 1) // segments - 1)
     scale = longest * min(MIN_SCALE / longest, 1.0) ** draws[0]
     position, removed, added = int(draws[1] * size), 0.0, 0.0
@@ -66,15 +66,15 @@ def kick(
         a, b = _edge_at(tour, position)
         cuts[i] = position + (graph.fixed_edge[a] == b)
         a, b = _edge_at(tour, cuts[i])
-        removed += distance(graph.metric, a, b)
+        removed += distance(graph, a, b)
         position = cuts[i] + 1 + int(draws[2 + i] * scale)
-    tour.work.logged = 0
+    tour.state[0].logged = 0
     for i in range(segments):
         reverse(tour, cuts[i] % size, cuts[i + 1] - cuts[i])
     reverse(tour, cuts[0] % size, cuts[segments] - cuts[0])
     for i in range(segments + 1):
         a, b = _edge_at(tour, cuts[0] + cuts[segments] - cuts[i])
-        added += distance(graph.metric, a, b)
+        added += distance(graph, a, b)
         enqueue(tour, a, b)
         enqueue(tour, b, a)
     return added - removed if abs(added - removed) > NOISE * removed else 0.0

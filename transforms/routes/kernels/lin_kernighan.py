@@ -8,10 +8,11 @@ outweigh those added. Penalties count in that, and cancel in a closed tour.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from tidyverbs.core.kernels.arrays import Floats, Ints
-from tidyverbs.core.kernels.jit import inlined, single_use
+from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
+from tidyverbs.core.kernels.jit import inlined
 from tidyverbs.routes.kernels.metric import DIRECTED, Metric, distance
 from tidyverbs.routes.kernels.tour import (
     BOTH,
@@ -34,13 +35,13 @@ CLOSING = 0.2
 a move that has cut a long edge wanders off and never closes."""
 
 
-class CandidateGraph(NamedTuple):
+@dataclass(frozen=True)
+class CandidateGraph(Metric):
     """A symmetric problem, and the edges that a move may add."""
 
-    metric: Metric
     fixed_edge: Ints
     """The node from which each may never be cut, or -1."""
-    near: Ints
+    near: Codes
     """Each node's candidates, by rising distance plus penalty."""
     costs: Floats
     """The distances to those."""
@@ -61,7 +62,7 @@ class MoveLimits(NamedTuple):
     """Whether a move must begin by cutting an edge that a kick or a move has added."""
 
 
-@single_use
+@inlined
 def descend(
     graph: CandidateGraph, tour: Tour, limits: MoveLimits, change: float
 ) -> float:
@@ -71,19 +72,19 @@ def descend(
     """
     noise = NOISE * abs(change)
     for _ in range(limits.nodes):
-        if not tour.work.waiting:
+        if not tour.state[0].waiting:
             break
         t1, pending = dequeue(tour)
         if abs(change) < noise:  # the kick is undone: this is the old local optimum
             continue
         if change < 0:
-            tour.work.logged = 0
+            tour.state[0].logged = 0
         for way in range(-1, 2, 2):
             t2 = adjacent(tour, t1, way)
             if (
                 (t2 == pending or pending == BOTH or not limits.new_edges_only)
                 and graph.fixed_edge[t1] != t2
-                and tour.work.logged < MAX_LOGGED - 3 * MAX_DEPTH
+                and tour.state[0].logged < MAX_LOGGED - 3 * MAX_DEPTH
             ):
                 gain = _move(graph, tour, limits, t1, t2)
                 change -= gain
@@ -92,13 +93,13 @@ def descend(
     return change
 
 
-@single_use
+@inlined
 def _move(
     graph: CandidateGraph, tour: Tour, limits: MoveLimits, t1: int, t2: int
 ) -> float:
     """Make a chain of exchanges that starts by cutting (t1, t2), if one gains."""
-    logged = tour.work.logged
-    credit = cut = distance(graph.metric, t1, t2)
+    logged = tour.state[0].logged
+    credit = cut = distance(graph, t1, t2)
     for level in range(limits.depth):
         credit, cut, gain = _choose(graph, tour, limits, level, t1, t2, credit, cut)
         if not credit:
@@ -109,7 +110,7 @@ def _move(
             enqueue(tour, t2, t1)
             for done in range(level + 1):
                 for i in range(4):  # the edges added are (t2, t3) and (t4, t5)
-                    added = tour.work.exchanges[done]
+                    added = tour.exchanges[done]
                     enqueue(tour, added[i], added[i ^ 1])
             return gain
     undo(tour, logged)
@@ -132,12 +133,13 @@ def _choose(
     `cut` is the length cut so far, and `credit` that less the length linked. Gives
     both after the exchange, and the gain, if any. No credit means no exchange.
     """
-    metric, fixed_edge, near, costs, penalties = graph
+    fixed_edge, near, costs = graph.fixed_edge, graph.near, graph.costs
+    penalties = graph.penalties
     way = direction_to(tour, t1, t2)
     size, penalty = len(tour.order), penalties[t1]
     best_score, best, best_cut = -math.inf, 0.0, 0.0
     # A dummy node is at distance 0 from all, so trials through it are not pursued.
-    stops = size if metric.rule == DIRECTED else len(metric.table)
+    stops = size if graph.rule == DIRECTED else len(graph.table)
     for i in range(near.shape[1]):
         t3, g1 = near[t2, i], credit - costs[t2, i]
         if g1 + penalty <= penalties[t3]:
@@ -149,10 +151,10 @@ def _choose(
             t4 = adjacent(tour, t3, side4 * way)
             if fixed_edge[t3] == t4:
                 continue
-            d34 = distance(metric, t3, t4)
+            d34 = distance(graph, t3, t4)
             g2 = g1 + d34
             if side4 < 0:
-                gain = g2 - distance(metric, t4, t1)
+                gain = g2 - distance(graph, t4, t1)
                 if gain > NOISE * (cut + d34):
                     _record(tour, level, t2, t3, t4, t4, t4)
                     return g2, cut, gain
@@ -172,12 +174,12 @@ def _choose(
                     t6 = adjacent(tour, t5, side6 * way)
                     if fixed_edge[t5] == t6 or t6 == t1:
                         continue
-                    d56 = distance(metric, t5, t6)
+                    d56 = distance(graph, t5, t6)
                     g4 = g3 + d56
                     cheapest = costs[t6, 0] + penalties[near[t6, 0]]
                     if g4 + penalty <= cheapest and t6 < stops:  # no edge can follow
                         continue
-                    gain = g4 - distance(metric, t6, t1)
+                    gain = g4 - distance(graph, t6, t1)
                     if gain > NOISE * (cut + d34 + d56):
                         _record(tour, level, t2, t3, t4, t5, t6)
                         return g4, cut, gain
@@ -204,7 +206,7 @@ def _choose(
 def _record(
     tour: Tour, level: int, t2: int, t3: int, t4: int, t5: int, t6: int
 ) -> None:
-    row = tour.work.exchanges[level]
+    row = tour.exchanges[level]
     row[0], row[1], row[2], row[3], row[4] = t2, t3, t4, t5, t6
 
 
@@ -213,26 +215,25 @@ def _was_added(tour: Tour, level: int, a: int, b: int) -> bool:
     """Tell whether this move has added the edge, which it then may not cut."""
     for done in range(level):
         for i in range(0, 4, 2):
-            c, d = tour.work.exchanges[done, i], tour.work.exchanges[done, i + 1]
+            c, d = tour.exchanges[done, i], tour.exchanges[done, i + 1]
             if (a == c and b == d) or (a == d and b == c):
                 return True
     return False
 
 
-@single_use
+@inlined
 def _exchange(tour: Tour, level: int, t1: int) -> int:
     """Make the exchange recorded at `level`, and give the node that closes to t1."""
-    row = tour.work.exchanges[level]
+    row = tour.exchanges[level]
     t2, t3, t4, t5, t6 = row[0], row[1], row[2], row[3], row[4]
     way = direction_to(tour, t1, t2)
     if adjacent(tour, t3, way) != t4:  # one 2-opt exchange, or two
-        reverse_path(tour, t1, t2, t4)
-        reverse_path(tour, t1, t4, t6)
+        count, paths = 2, ((t1, t2, t4), (t1, t4, t6), (t1, t1, t1))
     elif adjacent(tour, t5, way) == t6:  # two segments change places
-        reverse_path(tour, t1, t2, t5)
-        reverse_path(tour, t2, t6, t3)
-        reverse_path(tour, t1, t5, t6)
+        count, paths = 3, ((t1, t2, t5), (t2, t6, t3), (t1, t5, t6))
     else:  # two segments are each reversed
-        reverse_path(tour, t1, t2, t6)
-        reverse_path(tour, t2, t5, t3)
+        count, paths = 2, ((t1, t2, t6), (t2, t5, t3), (t1, t1, t1))
+    for i in range(count):  # one call compiles sooner than seven
+        before, first, last = paths[i]
+        reverse_path(tour, before, first, last)
     return int(t6)

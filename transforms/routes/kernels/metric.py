@@ -1,12 +1,13 @@
 """The metric: the distance between two stops, under every rule."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints, readonly
 from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel
+from tidyverbs.core.kernels.structs import Struct
 
 FLOAT32, EUCLIDEAN, ROUNDED, CEILING, ATT, HAVERSINE, GEO, MATRIX, DIRECTED = range(9)
 
@@ -16,7 +17,8 @@ GEO_RADIUS, GEO_PI = 6378.388, 3.141592
 """The constants of TSPLIB's rule, on which its published optima depend."""
 
 
-class Metric(NamedTuple):
+@dataclass(frozen=True)
+class Metric(Struct):
     """Stops, numbered from 0, and the rule for the distance between them."""
 
     table: Floats
@@ -39,7 +41,7 @@ class Metric(NamedTuple):
         """Measure every pair once, and give the matrix."""
         origins, targets = np.indices((len(self.table),) * 2).reshape(2, -1)
         matrix = self.between(origins, targets).reshape(len(self.table), -1)
-        return Metric(readonly(matrix), MATRIX)
+        return Metric(matrix, MATRIX)
 
     def legs(self, order: Ints, closed: bool) -> Floats:
         """Measure from each stop to the next. An open path has one leg fewer."""
@@ -52,7 +54,7 @@ def locate(columns: list[Floats], rule: int) -> Metric:
     points = np.zeros((len(columns[0]), 3))
     for axis, column in enumerate(_cartesian(columns, rule)):
         points[:, axis] = column
-    return Metric(readonly(points), rule)
+    return Metric(points, rule)
 
 
 def legs_in_order(columns: list[Floats], rule: int) -> Floats:
@@ -87,7 +89,7 @@ def degrees(coordinates: Floats, rule: int) -> Floats:
 @inlined
 def distance(metric: Metric, a: int, b: int) -> float:
     """Measure from `a` to `b`. A stop past the table's end is at 0 from all others."""
-    table, rule = metric
+    table, rule = metric.table, metric.rule
     if rule == DIRECTED:  # node 2i arrives at stop i, and node 2i + 1 leaves it
         a, b = (a >> 1, b >> 1) if a & 1 else (b >> 1, a >> 1)
     if max(a, b) >= len(table) or a == b:

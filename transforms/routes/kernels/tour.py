@@ -1,30 +1,30 @@
 """A tour as an array with its inverse, changed by reversals that can be undone."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidyverbs.core.kernels.arrays import Ints
 from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.core.kernels.structs import Struct
 
 MAX_LOGGED, MAX_DEPTH = 1024, 50
 IDLE, BOTH = -1, -2
 
-# One record is one pointer to a kernel, which compiles sooner than several arrays.
-_WORKSPACE = np.dtype(
+_STATE = np.dtype(
     [
-        ("log", np.int64, (MAX_LOGGED, 2)),  # each reversal's first position and length
-        ("logged", np.int64),
+        ("logged", np.int64),  # reversals in the log
         ("head", np.int64),  # of the queue
         ("waiting", np.int64),  # nodes in the queue
-        ("exchanges", np.int64, (MAX_DEPTH, 5)),  # t2 to t6 of each, in this move
-        ("cuts", np.int64, 4),  # a kick's positions: rising, and up to a lap off
         ("excess", np.float64),  # the length over that of the best tour so far
     ]
 )
 
 
-class Tour(NamedTuple):
+@dataclass(frozen=True)
+class Tour(Struct):
     """A cycle, with the working memory of a search."""
 
     order: Ints
@@ -35,15 +35,28 @@ class Tour(NamedTuple):
     """A ring buffer of the active nodes, whose "don't look" bits are off."""
     pending: Ints
     """The neighbour whose edge a move from each node is to cut, or BOTH, or IDLE."""
-    work: Any
+    log: Ints
+    """Each reversal's first position and length."""
+    exchanges: Ints
+    """t2 to t6 of each exchange in this move."""
+    cuts: Ints
+    """A kick's positions: rising, and up to a lap off."""
+    state: NDArray[Any]
+    """One record of type `_STATE`."""
 
 
 def new_tour(order: Ints, active: bool = True) -> Tour:
     """Start from a copy of this cycle, with every node in the queue or none."""
-    work = np.zeros(1, _WORKSPACE)[0]
-    pending = np.full(len(order), BOTH if active else IDLE)
-    work["waiting"] = active * len(order)
-    return Tour(order.copy(), order.argsort(), order.copy(), pending, work)
+    return Tour(
+        order=order.copy(),
+        position=order.argsort(),
+        queue=order.copy(),
+        pending=np.full(len(order), BOTH if active else IDLE),
+        log=np.empty((MAX_LOGGED, 2), np.int64),
+        exchanges=np.empty((MAX_DEPTH, 5), np.int64),
+        cuts=np.empty(4, np.int64),
+        state=np.array([(0, 0, active * len(order), 0)], _STATE),
+    )
 
 
 @inlined
@@ -74,27 +87,25 @@ def offset(tour: Tour, origin: int, node: int, way: int) -> int:
 
 
 @inner
-def _flip(order: Ints, position: Ints, first: int, count: int) -> None:
-    size = len(order)
+def _flip(tour: Tour, first: int, count: int) -> None:
+    order, position, size = tour.order, tour.position, len(tour.order)
     i, j, swaps = first, wrap(first + count - 1, size), count // 2
     while swaps:
         run = min(swaps, min(size - i, j + 1))  # as far as the array's ends allow
         for k in range(run):
-            # Unsigned indices spare numba its test for negative ones.
-            left, right = np.uint64(i + k), np.uint64(j - k)
-            a, b = order[left], order[right]
-            order[left], order[right] = b, a
-            position[np.uint64(a)], position[np.uint64(b)] = j - k, i + k
+            a, b = order[i + k], order[j - k]
+            order[i + k], order[j - k] = b, a
+            position[a], position[b] = j - k, i + k
         i, j, swaps = wrap(i + run, size), wrap(j - run, size), swaps - run
 
 
 @inlined
 def reverse(tour: Tour, first: int, count: int) -> None:
     """Reverse `count` nodes from position `first`, and log it."""
-    _flip(tour.order, tour.position, first, count)
-    entry = tour.work.logged
-    tour.work.log[entry, 0], tour.work.log[entry, 1] = first, count
-    tour.work.logged += 1
+    _flip(tour, first, count)
+    entry = tour.state[0].logged
+    tour.log[entry, 0], tour.log[entry, 1] = first, count
+    tour.state[0].logged += 1
 
 
 @inner
@@ -113,20 +124,18 @@ def reverse_path(tour: Tour, before: int, first: int, last: int) -> None:
 @inlined
 def undo(tour: Tour, kept: int) -> None:
     """Take back all but the first `kept` logged reversals."""
-    for entry in range(tour.work.logged - 1, kept - 1, -1):
-        _flip(
-            tour.order, tour.position, tour.work.log[entry, 0], tour.work.log[entry, 1]
-        )
-    tour.work.logged = kept
+    for entry in range(tour.state[0].logged - 1, kept - 1, -1):
+        _flip(tour, tour.log[entry, 0], tour.log[entry, 1])
+    tour.state[0].logged = kept
 
 
 @inlined
 def enqueue(tour: Tour, node: int, neighbor: int) -> None:
     """Make a node active, for its new edge to this neighbour."""
     if tour.pending[node] == IDLE:
-        tail = wrap(tour.work.head + tour.work.waiting, len(tour.queue))
+        tail = wrap(tour.state[0].head + tour.state[0].waiting, len(tour.queue))
         tour.queue[tail], tour.pending[node] = node, neighbor
-        tour.work.waiting += 1
+        tour.state[0].waiting += 1
     elif tour.pending[node] != neighbor:
         tour.pending[node] = BOTH
 
@@ -134,8 +143,8 @@ def enqueue(tour: Tour, node: int, neighbor: int) -> None:
 @inlined
 def dequeue(tour: Tour) -> tuple[int, int]:
     """Take the node that has waited longest, and what was pending for it."""
-    node = tour.queue[tour.work.head]
+    node = tour.queue[tour.state[0].head]
     pending, tour.pending[node] = tour.pending[node], IDLE
-    tour.work.head = wrap(tour.work.head + 1, len(tour.queue))
-    tour.work.waiting -= 1
+    tour.state[0].head = wrap(tour.state[0].head + 1, len(tour.queue))
+    tour.state[0].waiting -= 1
     return node, pending
