@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from polars.exceptions import ColumnNotFoundError
 from polars.testing import assert_frame_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import tidyverbs as tv
 from tidyverbs.networks.engine.network import weight_count
@@ -45,6 +45,24 @@ def test_many_blocks_of_rows_agree_with_numpy_and_with_each_row_alone():
     assert alone.row(0) == result.row(77)
 
 
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32], ids=str)
+@pytest.mark.parametrize("features", [1, 4, 7, 10])
+def test_a_single_unit_agrees_with_scipy_and_with_each_row_alone(features, dtype):
+    rng = np.random.default_rng(0)
+    x, values = rng.normal(size=(50_003, features)), rng.normal(size=features + 1)
+    x[[5, 6, 7], [0, -1, -1]] = np.inf, -np.inf, np.nan
+    frame = pl.from_numpy(x, orient="row").cast(dtype)[1:]
+    weights = tv.network_weights((features, 1), values)
+
+    shares = frame.pipe(tv.feed_forward, weights, cs.all())["probability_1"]
+
+    expected = expit(frame.to_numpy().astype(float) @ values[:-1] + values[-1])
+    expected[4:7] = np.nan
+    assert_allclose(shares, expected, rtol=1e-13)
+    alone = frame[77].pipe(tv.feed_forward, weights, cs.all())
+    assert alone["probability_1"].item() == shares[77]
+
+
 def in_both_types(layers, offset=0.0, size=0.1):
     """Give the probabilities of the same rows as Float32, and as Float64."""
     rng = np.random.default_rng(0)
@@ -65,6 +83,7 @@ def test_hidden_layers_follow_float32_features_to_six_decimals(layers):
     single, double = in_both_types(layers)
     assert_frame_equal(single, double, rel_tol=0, abs_tol=5e-7)
     assert not single.equals(double)
+    assert_allclose(single.drop_nulls().sum_horizontal(), 1, rtol=1e-15)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +231,18 @@ def test_classes_that_are_edited_stay_edited():
     assert ROW.pipe(tv.feed_forward, cast)["predicted_class"].item() == "1"
     stored = pl.read_csv(named().with_columns(pl.col("class") + 5).write_csv().encode())
     assert ROW.pipe(tv.feed_forward, stored)["predicted_class"].item() == 6
+
+
+def test_weights_that_are_changed_in_place_are_read_again():
+    weights = named()
+    assert ROW.pipe(tv.feed_forward, weights)["predicted_class"].item() == 1
+    weights[24, "estimate"] = 9.0
+    assert ROW.pipe(tv.feed_forward, weights)["predicted_class"].item() == 0
+    weights.replace_column(4, weights["class"].cast(pl.UInt8))
+    assert ROW.pipe(tv.feed_forward, weights)["predicted_class"].dtype == pl.UInt8
+    weights.columns = [name.upper() for name in weights.columns]
+    with pytest.raises(ColumnNotFoundError):
+        ROW.pipe(tv.feed_forward, weights)
 
 
 def test_a_prefix_tells_two_models_apart():

@@ -93,6 +93,6 @@ def _predict(model: Classifier, data: Data) -> list[pl.Series]:
     shares, winners = model.network.predict(features, "feed_forward")
     classes, spoiled = model.classes, bool(winners.min(initial=0) < 0)
     if spoiled:
-        classes, winners = classes.clear(1).append(classes), winners + 1
+        classes, winners = classes.clear(1).extend(classes), winners + 1
     predicted = take(classes, winners)
     return [*(pl.Series(line, nan_to_null=spoiled) for line in shares), predicted]

@@ -19,6 +19,12 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 MIN_TASK = 2**22
 """Multiplications that are worth handing to another thread."""
 
+_MAX_TASK = 2**28
+"""Multiplications between two chances to answer Ctrl-C."""
+
+_LONG_RUN = 2_000
+"""Rows that are read from one column at the memory's full speed."""
+
 _MAX_FLOAT32_BIAS = 100
 """A larger bias cancels a feature's offset, and too many of Float32's digits too."""
 
@@ -50,7 +56,7 @@ class Network:
     @property
     def block(self) -> int:
         """Count the rows that make a short task, in little memory."""
-        rows = min(2**20 // sum(self.sizes), 2**28 // len(self.weights))
+        rows = min(2**20 // sum(self.sizes), _MAX_TASK // len(self.weights))
         return rows // MAX_TILE_ROWS * MAX_TILE_ROWS or max(rows, 16)
 
     def split(self, flat: NDArray[Scalar]) -> list[NDArray[Scalar]]:
@@ -80,10 +86,13 @@ class Network:
         shares = np.empty((self.classes, features.rows))
         winners = np.empty(features.rows, np.int32)
         # Rows are independent, so here the blocks may be evened out over the threads.
-        threads = min(thread_count(), features.rows * self.cost // MIN_TASK + 1)
-        blocks = max(math.ceil(features.rows / self.block / threads), 1) * threads
-        block = features.rows // blocks + 1
-        tiles = self.tiles(block, self.dtype_for(features))
+        work = features.rows * self.cost
+        threads = min(thread_count(), work // MIN_TASK + 1)
+        block = features.rows // ((work // _MAX_TASK // threads + 1) * threads) + 1
+        if self.sizes[1:] == (1,):  # `read_sum` needs no lines for the inputs
+            tiles = ThreadTiles((0, 1), block, 0, np.float64, _LONG_RUN)
+        else:
+            tiles = self.tiles(block, self.dtype_for(features))
         source = features.scaled(np.array([[0.0], [1.0]]).repeat(len(features), 1))
         inputs = self._sizes, self._weights, source
 
@@ -95,10 +104,10 @@ class Network:
 
     def tiles(self, rows: int, dtype: DTypeLike, spare: int = 0) -> ThreadTiles:
         """Make room for blocks of so many rows."""
+        most = MAX_TILE_ROWS
         if len(self.layers) == 1:  # reading is then the work, and needs the L2 cache
-            turns = math.ceil(rows / max(2**15 // self.sizes[0], 88))
-            rows = math.ceil(rows / turns)
-        return ThreadTiles(self.sizes, rows, spare, dtype)
+            most = min(max(2**15 // self.sizes[0], 88), most)
+        return ThreadTiles(self.sizes, rows, spare, dtype, most)
 
     def add_gradient(
         self,

@@ -1,5 +1,6 @@
 """A network as a plain frame, with a row for each weight, and back."""
 
+from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,9 @@ from tidyverbs.networks.engine.spec import limited_count
 
 PLACE = ("layer", "input", "unit")
 NEEDED = (*PLACE, "term", "class", "baseline", "estimate")
+
+_MAX_REMEMBERED = 2**15
+"""Past so many rows, comparing two frames takes as long as reading one."""
 
 
 class Classifier(NamedTuple):
@@ -93,8 +97,24 @@ def _nulls(dtype: pl.DataType, length: int) -> pl.Series:
     return pl.Series([None], dtype=dtype).new_from_index(0, length)
 
 
+_recent: deque[tuple[pl.DataFrame, Classifier]] = deque(maxlen=4)
+
+
 def from_frame(verb: str, weights: AnyFrame) -> Classifier:
-    """Read a classifier back from its rows, in any order, refusing a damaged one."""
+    """Read a classifier back from its rows, in any order, refusing a damaged one.
+
+    That can take longer than scoring, so the last few small frames are remembered.
+    """
+    if not isinstance(weights, pl.DataFrame) or len(weights) > _MAX_REMEMBERED:
+        return _classifier(verb, weights)
+    for frame, model in tuple(_recent):  # another thread may add to it
+        if frame.dtypes == weights.dtypes and frame.equals(weights):
+            return model
+    _recent.appendleft((weights.clone(), model := _classifier(verb, weights)))
+    return model
+
+
+def _classifier(verb: str, weights: AnyFrame) -> Classifier:
     check = FrameChecks(verb, weights, "weights")
     check.made_by("train_network`, `fit_logistic` or `network_weights", NEEDED)
     check.numeric("weights", [*PLACE, "estimate"])
@@ -187,7 +207,7 @@ def _classes(check: Checks, data: Data, outputs: int) -> pl.Series:
             '`weights` must give each output a "class" of its own, and a single '
             'output another class as its "baseline".'
         )
-    return classes
+    return classes.rechunk()  # which is thrice as fast to gather from
 
 
 def _spelling(label: object) -> str:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tidyverbs.core.kernels.arrays import Codes
+from tidyverbs.core.kernels.arrays import Codes, Floats
 from tidyverbs.core.kernels.jit import inlined, inner
 from tidyverbs.networks.kernels.gemm import Lines
 
@@ -28,7 +28,7 @@ def _nearest_power(x: float, extra: int) -> tuple[float, float]:
 
 
 @inner.fused
-def tanh(values: Lines, powers: Lines) -> None:
+def tanh(values: Lines, powers: Floats) -> None:
     """Replace each value by its tanh, to a few units in the last place.
 
     The C library's tanh cannot be vectorised. Here x = y + n log(2) / 2, and tanh(y)
@@ -71,7 +71,7 @@ def _exp(x: float) -> float:
 
 
 @inner.fused
-def softmax(scores: Lines, tops: Lines, totals: Lines, shares: Lines) -> None:
+def softmax(scores: Lines, tops: Floats, totals: Floats, shares: Floats) -> None:
     """Write each row's top score, its total of exp(score - top), and their shares."""
     if len(scores) == 2:  # the top class needs no exp
         for r in range(len(tops)):
@@ -100,7 +100,7 @@ def softmax(scores: Lines, tops: Lines, totals: Lines, shares: Lines) -> None:
 
 @inner
 def cross_entropy(
-    scores: Lines, tops: Lines, totals: Lines, shares: Lines, codes: Codes
+    scores: Lines, tops: Floats, totals: Floats, shares: Floats, codes: Codes
 ) -> float:
     """Give the summed loss, and turn `shares` into its slope in each score."""
     loss, product = 0.0, 1.0

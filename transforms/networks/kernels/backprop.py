@@ -21,8 +21,12 @@ def predict(
     values, scores, shares, tops, totals, _, _ = tile
     for first in range(start, stop, len(tops)):
         rows = min(len(tops), stop - first)
-        tiles.read(source, first, rows, values)
-        _forward(sizes, weights, tile)
+        if len(weights) == sizes[0] + 1:  # a single unit uses each value only once
+            tiles.read_sum(source, first, rows, weights, scores[1])
+        else:
+            tiles.read(source, first, rows, values)
+            _forward(sizes, weights, tile)
+        activations.softmax(scores, tops, totals, shares)
         best = winners[first:]
         for r in range(rows):
             best[r] = -1
@@ -55,12 +59,17 @@ def add_gradient(
         rows = min(len(tops), stop - first)
         tiles.read(source, first, rows, values)
         _forward(sizes, weights, tile)
+        activations.softmax(scores, tops, totals, shares)
         truths = codes[first : first + rows]
         loss += activations.cross_entropy(scores, tops, totals, shares, truths)
         if not len(gradient):
             continue
 
-        errors, line, at = shares[-sizes[-1] :], len(values), len(weights)
+        errors, slopes = scores[-sizes[-1] :], shares[-sizes[-1] :]
+        for k in range(len(errors)):  # in the tile's type
+            for r in range(len(tops)):
+                errors[k, r] = slopes[k, r]
+        line, at = len(values), len(weights)
         for depth in range(len(sizes) - 2, -1, -1):
             count, units = sizes[depth], sizes[depth + 1]
             line, at = line - count - 1, at - (count + 1) * units
@@ -76,8 +85,8 @@ def add_gradient(
 
 @inner
 def _forward(sizes: Ints, weights: Floats, tile: Tile) -> None:
-    """Fill a tile from its inputs, up to the classes' shares."""
-    values, scores, shares, tops, totals, _, panel = tile
+    """Fill a tile from its inputs, up to the classes' scores."""
+    values, scores, _, tops, _, _, panel = tile
     line = at = 0
     for depth in range(len(sizes) - 1):
         count, units = sizes[depth] + 1, sizes[depth + 1]
@@ -88,4 +97,3 @@ def _forward(sizes: Ints, weights: Floats, tile: Tile) -> None:
         if is_hidden:
             activations.tanh(sums, tops)  # which is yet to be written
         at += count * units
-    activations.softmax(scores, tops, totals, shares)

@@ -20,7 +20,7 @@ from tidyverbs.core.kernels.pointers import floats_at, prefetch, singles_at
 from tidyverbs.networks.kernels.gemm import PANEL_SIZE, Lines, padded
 
 MAX_TILE_ROWS = 240
-"""In Float64. No power of two, at which lines would evict each other from the cache."""
+"""No power of two, at which the lines would evict each other from the cache."""
 
 
 class Source(NamedTuple):
@@ -38,31 +38,35 @@ class Tile(NamedTuple):
     """The inputs and each hidden layer's units, each followed by a line of ones."""
     scores: Lines
     """A line for each class. A single output is scored against a line of zeros."""
-    shares: Lines
-    tops: Lines
-    totals: Lines
+    shares: Floats
+    """Like the tops and totals of the softmax, always Float64: they sum to 1."""
+    tops: Floats
+    totals: Floats
     spare: Lines
     panel: Lines
 
 
 def new_tile(
-    sizes: Sequence[int], rows: int, spare: int = 0, dtype: DTypeLike = np.float64
+    sizes: Sequence[int],
+    rows: int,
+    spare: int = 0,
+    dtype: DTypeLike = np.float64,
+    most: int = MAX_TILE_ROWS,
 ) -> Tile:
-    """Make a tile for layers of these sizes, which takes `rows` in even turns."""
+    """Make a tile for layers of these sizes, which takes `rows` in even turns.
+
+    A turn has at `most` so many rows in Float64, and twice as many in Float32.
+    """
     itemsize, classes = np.dtype(dtype).itemsize, max(sizes[-1], 2)
-    width = padded(rows / math.ceil(rows * itemsize / 8 / MAX_TILE_ROWS), itemsize)
+    width = padded(rows / math.ceil(rows * itemsize / 8 / most), itemsize)
     ends = list(itertools.accumulate(size + 1 for size in sizes[:-1]))
-    room = aligned_zeros(ends[-1] + 2 * classes + 2 + spare, width, dtype=dtype)
+    room = aligned_zeros(ends[-1] + classes + spare, width, dtype=dtype)
     for end in ends:
         room[end - 1] = 1
     values, rest = room[: ends[-1]], room[ends[-1] :]
-    scores, shares, spares = (
-        rest[:classes],
-        rest[classes : 2 * classes],
-        rest[2 * classes : -2],
-    )
-    panel = np.empty(PANEL_SIZE, dtype)
-    return Tile(values, scores, shares, rest[-2], rest[-1], spares, panel)
+    softmax, panel = aligned_zeros(classes + 2, width), np.empty(PANEL_SIZE, dtype)
+    shares, tops, totals = softmax[2:], softmax[0], softmax[1]
+    return Tile(values, rest[:classes], shares, tops, totals, rest[classes:], panel)
 
 
 class ThreadTiles(threading.local):
@@ -98,6 +102,38 @@ def read(source: Source, start: int, count: int, out: Lines) -> None:
 def _scale(column: Lines, count: int, center: float, factor: float, out: Lines) -> None:
     for r in range(count):
         out[r] = (column[r] - center) * factor + (column[r] - column[r])
+
+
+@inner
+def read_sum(
+    source: Source, start: int, count: int, weights: Floats, out: Lines
+) -> None:
+    """Write the bias plus the weighted sum of the raw columns, copying none."""
+    addresses, itemsize, _ = source
+    for r in range(len(out)):
+        out[r] = weights[len(addresses)]
+    if itemsize == 4:
+        _add_weighted(singles_at, addresses, 4 * start, count, weights, out)
+    else:
+        _add_weighted(floats_at, addresses, 8 * start, count, weights, out)
+    for r in range(count):
+        out[r] += out[r] - out[r]  # an infinity becomes NaN
+
+
+@inner.fused
+def _add_weighted(
+    at: Any, addresses: Ints, offset: int, count: int, weights: Floats, out: Lines
+) -> None:
+    """Take four columns at once, so that their waits for memory overlap."""
+    last = len(addresses) - 1
+    for i in range(0, last + 1, 4):  # the last column may be repeated, with no weight
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        w, x = at(addresses[i] + offset), at(addresses[j] + offset)
+        y, z = at(addresses[k] + offset), at(addresses[m] + offset)
+        a, b = weights[i], weights[j] * (j > i)
+        c, d = weights[k] * (k > j), weights[m] * (m > k)
+        for r in range(count):
+            out[r] = out[r] + a * w[r] + b * x[r] + c * y[r] + d * z[r]
 
 
 @no_alloc_kernel
