@@ -137,7 +137,7 @@ class Dataset(NamedTuple):
         """Total the loss, its gradient and the Gram matrices of `add_derivatives`."""
         classes, scales, sizes = self.local.classes, scaling.scales, network.sizes
         shape = math.comb(len(classes), 2), len(network.layers[0]) ** 2
-        flat = np.zeros(0) if whitener is None else whitener.ravel()
+        flat = readonly(np.zeros(0) if whitener is None else whitener.ravel())
         size, cost = math.prod(shape), network.cost
         most = min(max(2**23 // size // MAX_TILE_ROWS, 4), 64) * MAX_TILE_ROWS
 

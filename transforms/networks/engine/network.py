@@ -25,6 +25,8 @@ _MAX_TASK = 2**28
 _LONG_RUN = 2_000
 """Rows that are read from one column at the memory's full speed."""
 
+_NO_WHITENER = readonly(np.empty(0))
+
 _MAX_FLOAT32_BIAS = 100
 """A larger bias cancels a feature's offset, and too many of Float32's digits too."""
 
@@ -104,7 +106,7 @@ class Network:
 
     def tiles(self, rows: int, dtype: DTypeLike, spare: int = 0) -> ThreadTiles:
         """Make room for blocks of so many rows."""
-        most = MAX_TILE_ROWS
+        most = min(self.block, MAX_TILE_ROWS)
         if len(self.layers) == 1:  # reading is then the work, and needs the L2 cache
             most = min(max(2**15 // self.sizes[0], 88), most)
         return ThreadTiles(self.sizes, rows, spare, dtype, most)
@@ -124,7 +126,7 @@ class Network:
             return backprop.add_gradient(self._sizes, *inputs, gradient)
         # Newton's kernel, so that a logistic fit compiles only one.
         out = irls.Derivatives(gradient, np.empty((0, 0)))
-        return irls.add_derivatives(*inputs, np.empty(0), out)
+        return irls.add_derivatives(*inputs, _NO_WHITENER, out)
 
 
 def block_count(rows: int, most: int, cost: int) -> int:

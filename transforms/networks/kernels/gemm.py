@@ -114,20 +114,19 @@ def add_products(left: Lines, right: Lines, out: Floats, lower: int) -> None:
                     ay, by, cy = ay + a * y, by + b * y, cy + c * y
                     z = _load_half(right, j3, r)
                     az, bz, cz = az + a * z, bz + b * z, cz + c * z
-                _add(out, i * units + j, stop - j, simd.reduce_sums(aw, ax, ay, az))
+                _add_sums(out, i * units + j, stop - j, aw, ax, ay, az)
                 if i1 > i:
-                    _add(
-                        out, i1 * units + j, stop - j, simd.reduce_sums(bw, bx, by, bz)
-                    )
+                    _add_sums(out, i1 * units + j, stop - j, bw, bx, by, bz)
                 if i2 > i1:
-                    _add(
-                        out, i2 * units + j, stop - j, simd.reduce_sums(cw, cx, cy, cz)
-                    )
+                    _add_sums(out, i2 * units + j, stop - j, cw, cx, cy, cz)
 
 
 @inlined
-def _add(out: Floats, start: int, most: int, sums: Vector) -> None:
-    """Add four sums to `out` from `start` on, or only the first `most` of them."""
+def _add_sums(
+    out: Floats, start: int, most: int, w: Vector, x: Vector, y: Vector, z: Vector
+) -> None:
+    """Add four vectors' sums to `out` from `start` on, or only the first `most`."""
+    sums = simd.reduce_sums(w, x, y, z)
     if most >= 4:
         store_slice(out, 0, start, _load_four(out, 0, start) + sums)
     else:

@@ -49,13 +49,12 @@ def add_derivatives(
     class, which gives Firth's adjusted score and leaves the loss as it is.
     """
     values, scores, shares, tops, totals, spare, panel = tile
-    (lines, width), units, loss = values.shape, len(weights) // len(values), 0.0
+    lines, width = values.shape
+    units, one, loss = len(weights) // lines, non_literal(1), 0.0
     for first in range(start, stop, width):
         rows = min(width, stop - first)
         tiles.read(source, first, rows, values)
-        gemm.weighted_sums(
-            weights, units, non_literal(1), values, scores[-units:], panel
-        )
+        gemm.weighted_sums(weights, units, one, values, scores[-units:], panel)
         activations.softmax(scores, tops, totals, shares)
         truths, clipped = codes[first : first + rows], spare[lines:-1]
         if len(out.grams):
@@ -66,9 +65,7 @@ def add_derivatives(
             for r in range(width):
                 counts[r] = 1.0
             if len(whitener):
-                gemm.weighted_sums(
-                    whitener, lines, non_literal(1), values, products, panel
-                )
+                gemm.weighted_sums(whitener, lines, one, values, products, panel)
                 _add_leverages(products, clipped, counts, shares[1])
             _add_grams(values, clipped, counts, tops, products, out.grams)
         if len(out.gradient):
