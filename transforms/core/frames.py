@@ -180,20 +180,19 @@ def add_columns(
         [(name, dtype)] = outputs.items()
         return frame.with_columns(mapped(lambda b: made_from(b)[0], dtype).alias(name))
 
-    fields = {f"_{i}": dtype for i, dtype in enumerate(outputs.values())}
-
     def packed(batch: pl.Series) -> pl.Series:
-        results = zip(fields, made_from(batch), strict=True)
+        results = zip(outputs, made_from(batch), strict=True)
         return pl.DataFrame(dict(results)).to_struct()
 
     # Unpacking in the same step would run `compute` once for every field.
-    spare = spare_name([*frame.collect_schema(), *outputs])
-    whole = mapped(packed, pl.Struct(fields))
-    parts = [
-        pl.col(spare).struct.field(field).alias(name)
-        for field, name in zip(fields, outputs, strict=True)
-    ]
-    return frame.with_columns(whole.alias(spare)).with_columns(parts).drop(spare)
+    order = list(dict.fromkeys([*frame.collect_schema(), *outputs]))
+    spare = spare_name(order)
+    return (
+        frame.with_columns(mapped(packed, pl.Struct(outputs)).alias(spare))
+        .drop(cs.by_name(list(outputs), require_all=False))
+        .unnest(spare)
+        .select(cs.by_name(order))
+    )
 
 
 def keep_rows(
