@@ -14,6 +14,7 @@ Ticks: TypeAlias = int | NDArray[np.uint64]
 """A length of time. 500 years of nanoseconds need all 64 bits."""
 
 _SIGN_BIT = np.uint64(1 << 63)
+_DAY_MS = DAY // NANOSECONDS["ms"]
 
 
 def tick(dtype: pl.DataType) -> int:
@@ -43,13 +44,12 @@ def shifted(times: Ints, dtype: pl.DataType, months: int, days: int) -> Ints:
     the change is not plain summer time, as in Dublin, Casablanca or Samoa.
     """
     forward = months + days > 0
-    offset = f"{'' if forward else '-'}{abs(months)}mo{abs(days)}d"
     if dtype == pl.Date:
-        return _ticks(pl.Series(times).cast(pl.Date).dt.offset_by(offset))
+        return readonly(times + _days_in(months, times) + days)
     per_millisecond = NANOSECONDS["ms"] // tick(dtype)
     start = times // per_millisecond  # in this unit nothing overflows
     local = _local(start, dtype)
-    target = _ticks(pl.Series(local).cast(pl.Datetime("ms")).dt.offset_by(offset))
+    target = local + (_days_in(months, local // _DAY_MS) + days) * _DAY_MS
     end = target - (local - start)
     # Where the offset has changed, correct for it; and once more if that crosses
     # another change, unless the target is skipped and so can never be met.
@@ -67,9 +67,18 @@ def months_of(times: Ints, dtype: pl.DataType) -> tuple[Ints, Ints]:
     days = times
     if dtype != pl.Date:
         local = _local(times // (NANOSECONDS["ms"] // tick(dtype)), dtype)
-        days = local // (DAY // NANOSECONDS["ms"])
+        days = local // _DAY_MS
     months = month_of(days.astype(np.int32))
     return months.astype(np.int64), last_day_of(months) - days
+
+
+def _days_in(months: int, days: Ints) -> Ints | int:
+    """Count the days to the same day so many months on, or to that month's last."""
+    if not months:
+        return 0
+    month = month_of(days.astype(np.int32))
+    whole = last_day_of(month + months - 1) - last_day_of(month - 1)
+    return np.asarray(np.minimum(whole, last_day_of(month + months) - days))
 
 
 def _local(milliseconds: Ints, dtype: pl.DataType) -> Ints:
@@ -77,8 +86,4 @@ def _local(milliseconds: Ints, dtype: pl.DataType) -> Ints:
     if (zone := getattr(dtype, "time_zone", None)) in (None, "UTC"):
         return milliseconds
     instants = pl.Series(milliseconds).cast(pl.Datetime("ms", zone))
-    return _ticks(instants.dt.replace_time_zone(None))
-
-
-def _ticks(times: pl.Series) -> Ints:
-    return times.cast(pl.Int64).to_numpy()
+    return instants.dt.replace_time_zone(None).cast(pl.Int64).to_numpy()
