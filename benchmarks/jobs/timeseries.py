@@ -229,6 +229,16 @@ def wide(rows: int) -> Race:
     )
 
 
+def column_for_each_series(rows: int, change: Change) -> Race:
+    days = min(rows // 10, 2_500)
+    frame = change(pl.DataFrame(np.random.default_rng(0).random((days, rows // days))))
+    return Race(
+        lambda: eager(frame.pipe(tv.moving_average, pl.selectors.all(), window=20)),
+        polars(frame, pl.all().rolling_mean(20).name.suffix("_ma20")),
+        same_values,
+    )
+
+
 def streamed(batches: Iterator[Any], **options: Any) -> int:
     """Count the rows that come out of a stream."""
     stream = tv.MovingAverageStream("price", **PANEL, **options)
@@ -340,6 +350,15 @@ def breadth(scale: str) -> Iterator[Job]:
             two_order_columns, rows, series
         ),
         "moving_average, 20 columns, 2 windows": partial(wide, rows),
+        **{
+            f"moving_average, a column for each series, {kind}": partial(
+                column_for_each_series, rows, change
+            )
+            for kind, change in {"eager": unchanged, "lazy": CHANGES["lazy"]}.items()
+        },
+        "moving_average, one series of ticks, 1mo": average(
+            "1mo", ticks, order_by="date"
+        ),
         "moving_average, series of 20 rows": averaging(rows, rows // 20, 3, **PANEL),
         "moving_average by ticker, half-life": partial(
             exponential, rows, series, 20, **PANEL

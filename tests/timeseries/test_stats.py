@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import tidyverbs as tv
 from tests.timeseries import slow
@@ -110,6 +111,35 @@ def test_names_go_by_column_then_statistic_then_window(make_frame):
     assert result.collect_schema().names()[2:7] == [
         *("_a_min1", "_a_min2", "_a_max1", "_a_max2", "_b_min1")
     ]
+
+
+@pytest.mark.parametrize("by", [None, "key"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": [3, 7], "stats": ["mean", "max", "zscore"], "min_samples": 2},
+        {"window": "1mo", "stats": ["sum", "std"]},
+        {"window": 4, "stats": "mean", "weights": "volume"},
+        {"window": 3, "weights": [1, 2, 3], "center": True},
+        {"half_life": [2, "5d"], "weights": "volume"},
+    ],
+)
+def test_each_column_of_a_wide_frame_gives_what_it_does_alone(make_frame, options, by):
+    rng = np.random.default_rng(0)
+    frame = make_frame(
+        key=rng.integers(3, size=60),
+        date=np.datetime64("2024-01-01") + 2 * rng.permutation(60),
+        volume=rng.integers(10**6, size=60),
+        huge=rng.normal(size=60) * 1e300,
+        gaps=pl.Series(rng.random(60), dtype=pl.Float32).scatter([0, 7, 59], None),
+        tiny=np.append(rng.normal(size=59) * 1e-30, nan),
+    )
+    verb = tv.moving_stats if "stats" in options else tv.moving_average
+    columns, alone = ["volume", "huge", "gaps", "tiny"], frame
+    for column in columns:
+        alone = verb(alone, column, by=by, order_by="date", **options)
+    together = verb(frame, columns, by=by, order_by="date", **options)
+    assert_frame_equal(together, alone, rel_tol=1e-9, abs_tol=0)
 
 
 def test_a_large_panel_equals_polars():

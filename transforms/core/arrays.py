@@ -21,14 +21,18 @@ def floats(series: pl.Series) -> Floats:
     return readonly(array) if array.flags.writeable else array
 
 
+def float_frame(data: Data, names: Sequence[str]) -> pl.DataFrame:
+    """Put numeric columns side by side as Float64, under any names."""
+    frame = as_frame(data, names)
+    plain = set(map(type, frame.dtypes)) == {pl.Float64}
+    return frame if plain else frame.cast(pl.Float64)
+
+
 def matrix(data: Data, names: Sequence[str], order: Literal["C", "F"] = "C") -> Floats:
     """Copy numeric columns into one rows x columns array, with NaN for null."""
     if order == "C" and 0 < len(names) <= 8:  # Polars is quicker only on wider frames
         return readonly(np.column_stack([floats(data[name]) for name in names]))
-    frame = as_frame(data, names)
-    if set(map(type, frame.dtypes)) != {pl.Float64}:
-        frame = frame.cast(pl.Float64)
-    array = frame.to_numpy(order="c" if order == "C" else "fortran")
+    array = float_frame(data, names).to_numpy(order="c" if order == "C" else "fortran")
     return readonly(array) if order == "C" else readonly(array.T).T
 
 

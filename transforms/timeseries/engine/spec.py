@@ -12,6 +12,7 @@ from tidyverbs.core.dates import order_columns, order_key, require_known_years, 
 from tidyverbs.core.frames import Data, Frame, add_columns
 from tidyverbs.core.kernels.arrays import Floats, Ints
 from tidyverbs.core.ordering import Order, arrange, sort_keys
+from tidyverbs.timeseries.engine import stacking
 from tidyverbs.timeseries.engine.analysis import Analysis, slide
 from tidyverbs.timeseries.engine.arguments import (
     Weights,
@@ -85,7 +86,14 @@ class WindowSpec:
         """Make the new columns, in the order of `names`."""
         order = self.arrange(data)
         self.validate(data, order)
-        return self.results(data, order)
+        columns = [each for each in self.analyses if isinstance(each, ColumnStats)]
+        count = int(order.starts[-1])
+        if len(columns) < 2 or not 0 < count <= stacking.MAX_STACKED_ROWS:
+            return self.results(data, order)
+        whole, data = stacking.stacked(data, columns)
+        order = stacking.repeated(order, len(columns), timed=self.counts_time)
+        results = replace(self, analyses=[whole]).results(data, order)
+        return stacking.unstacked(results, count)
 
     def arrange(self, data: Data) -> Order:
         """Order the rows by series and time."""
