@@ -109,7 +109,8 @@ def rejects(name: str) -> dict[str, float]:
     for X, y, new, truth in folds(name):
         ours = tv.RCEClassifierCV(MAX_ERROR, -1).fit(X, y).predict(new)
         left_out, votes = knn_votes(X, y, new)
-        least = min_margin(lead(left_out), left_out.argmax(axis=1) != y, MAX_ERROR)
+        wrong = left_out.argmax(axis=1) != y
+        least = min_margin(lead(left_out), wrong, np.ones_like(y), MAX_ERROR)
         accepted = (lead(votes) >= least) & (lead(votes) > 0)
         parts.append([truth, ours, np.where(accepted, votes.argmax(axis=1), -1)])
     truth, *answers = np.hstack(parts)

@@ -11,8 +11,9 @@ from polars.testing import assert_frame_equal
 from sklearn.datasets import load_wine
 
 import tidyverbs as tv
-from tests.rce.slow import radii_to, sample, soft_hits
+from tests.rce.slow import distances, sample, soft_hits
 from tidyverbs.rce.engine import tuning
+from tidyverbs.rce.engine.copies import find_copies
 
 
 def table(rows, axes=2, classes=2, seed=0):
@@ -34,13 +35,20 @@ def scores(rows, prototypes):
 def test_leave_one_out_equals_training_without_each_row(shape, axes, monkeypatch):
     monkeypatch.setattr(tuning, "MAX_HELD_HITS", 400)
     (points, labels), counts = sample(70, axes, 3, shape), [1, 2, 9]
-    _, found = tuning.leave_one_out(
-        points, labels.astype(np.int32), counts, np.arange(70), ""
-    )
-    for row in range(70):
-        rest = np.delete(points, row, axis=0), np.delete(labels, row)
+    repeats = np.arange(70) % 7 == 0
+    points[repeats], labels[repeats] = points[1:11], labels[1:11]
+    labels, rows = labels.astype(np.int32), np.arange(70)
+    copies = find_copies(points, labels, "")
+    _, found = tuning.leave_one_out(points, labels, copies, counts, rows, "")
+    for row in rows:
+        twins = (points == points[row]).all(axis=1)
+        kept = rows != row if len(set(labels[twins])) > 1 else ~twins
+        rest = points[kept], labels[kept]
+        distinct = np.unique(np.column_stack(rest), axis=0)
+        between = distances(rest[0], distinct[:, :-1])
+        between[rest[1][:, None] == distinct[:, -1]] = np.inf
         for level, k in enumerate(counts):
-            [hits] = soft_hits(points[[row]], *rest, radii_to(*rest, k))
+            [hits] = soft_hits(points[[row]], *rest, np.sort(between)[:, k - 1])
             ours = [part[level, row] for part in found[1:]]
             assert ours == pytest.approx(
                 [*np.sort(hits)[:-3:-1], hits.sum()], abs=1e-12
@@ -73,6 +81,44 @@ def test_accepted_new_rows_keep_to_the_error_and_not_far_below(max_error, classe
     assert max_error / 3 < 1 - found["accuracy_accepted"] < max_error * 1.3
 
 
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        lambda rows: pl.concat([rows] * 2),
+        lambda rows: pl.concat([rows] * 25),
+        lambda rows: rows.sample(3 * len(rows), with_replacement=True, seed=0),
+        lambda rows: pl.concat([rows, rows.head(300)]),
+    ],
+    ids=["twice", "25 times", "resampled", "in part"],
+)
+@pytest.mark.parametrize("decimals", [9, 1])
+def test_copies_of_training_rows_do_not_flatter_the_error(repeat, decimals):
+    train, test = (
+        table(rows, axes=6, seed=rows).with_columns(cs.float().round(decimals))
+        for rows in (600, 5000)
+    )
+    found = scores(test, tune(repeat(train), max_error=0.08))
+    assert found["coverage"] > 0.3
+    assert 1 - found["accuracy_accepted"] < 0.08 * 1.3
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_copies_that_coarse_features_make_count_as_evidence(noise):
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(4000, 3))
+    y = (X.sum(axis=1) + (rng.random(4000) < noise)) % 2  # no neighbour is any guide
+    model = tv.RCEClassifierCV(0.05, -1).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.97
+
+
+def test_one_much_repeated_row_keeps_its_class_among_enemies():
+    train = table(500)
+    default = pl.DataFrame({"x0": [2.5], "x1": [0.0], "y": [0]})
+    prototypes = tune(pl.concat([train, *[default] * 500]), max_error=0.15)
+    assert scores(default, prototypes)["accuracy"] == 1
+    assert scores(table(2000, seed=1), prototypes)["coverage"] > 0.3
+
+
 @pytest.mark.parametrize(("rows", "axes"), [(500, 3), (120, 600)])
 def test_where_labels_are_random_all_rows_are_rejected_with_a_warning(rows, axes):
     train = table(rows, axes).with_columns(y=pl.int_range(rows) % 2)
@@ -97,7 +143,9 @@ def test_a_few_wild_values_do_not_hide_a_feature(wild, count):
 def test_a_threshold_accepts_the_most_rows_and_never_parts_equals():
     margins = np.array([0.9] * 10 + [0.5] * 4 + [0.1, 0])
     wrong = np.isin(np.arange(16), [13, 14])
-    found = [tuning.min_margin(margins, wrong, e) for e in (0.13, 0.19, 0.5)]
+    found = [
+        tuning.min_margin(margins, wrong, np.ones(16), e) for e in (0.13, 0.19, 0.5)
+    ]
     assert found == pytest.approx([np.inf, 0.3, 0])
 
 

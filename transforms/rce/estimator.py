@@ -269,7 +269,7 @@ class RCEClassifierCV(_PrototypeClassifier):
     prototypes_
         The frame that `tune_prototypes` gives, for `rce_classify` and the plots.
     enemies_
-        The chosen k: each radius reaches the k-th nearest row of another class.
+        The chosen k: each radius reaches the k-th nearest distinct enemy.
     scales_
         What each feature is divided by.
     min_margin_

@@ -3,6 +3,7 @@
 Without a row, the prototypes that had it among their k nearest enemies reach their
 next enemy instead, and the other enemies' footprints miss it either way. So a row is
 judged by its own class's radii for k, less its own hit, and by its enemies' for k + 1.
+Copies of a row count as one enemy, and each has its own footprint.
 """
 
 import warnings
@@ -13,6 +14,7 @@ import numpy as np
 from tidyverbs.core.checks import Checks
 from tidyverbs.core.kernels.arrays import Codes, Flags, Floats, Ints
 from tidyverbs.rce.engine import search
+from tidyverbs.rce.engine.copies import MIN_CROWD, Copies, find_copies
 from tidyverbs.rce.engine.evidence import TIE, Ranking
 from tidyverbs.rce.engine.prototypes import Settings
 from tidyverbs.rce.engine.radii import enemy_distances
@@ -95,7 +97,7 @@ class TuningSpec:
         )
 
 
-def min_margin(margins: Floats, wrong: Flags, max_error: float) -> float:
+def min_margin(margins: Floats, wrong: Flags, weights: Ints, max_error: float) -> float:
     """Give the least threshold at which the accepted rows keep within `max_error`.
 
     The errors that were seen flatter the threshold, so two allowances join them: one
@@ -104,9 +106,10 @@ def min_margin(margins: Floats, wrong: Flags, max_error: float) -> float:
     threshold to try, and without that a lucky run of confident rows would set it.
     """
     order = np.argsort(-margins)[: np.count_nonzero(margins)]
-    accepted = np.arange(1, len(order) + 1)
-    allowance = 1 + np.sqrt(max_error * (len(margins) - accepted))
-    margins, errors = margins[order], wrong[order].cumsum()
+    counts = weights / weights.mean()  # copies add no evidence
+    accepted, errors = counts[order].cumsum(), (counts * wrong)[order].cumsum()
+    allowance = 1 + np.sqrt(max_error * abs(counts.sum() - accepted))
+    margins = margins[order]
     within = errors + allowance <= max_error * accepted
     # Rows whose margins differ only by rounding are accepted together.
     within[:-1] &= margins[1:] < margins[:-1] * (1 - 1e-9)
@@ -122,78 +125,118 @@ class _Tuner:
     def __init__(self, points: Floats, codes: Codes, title: str) -> None:
         self.points, self.codes, self.title = points, codes, title
         self.deviations = candidate_deviations(points)
+        self.copies = find_copies(points, codes, title)
+        self.observations = self.copies.observations()
+        # An observation weighs as its copies do, but no one may decide the tuning.
+        sizes = np.bincount(self.observations, minlength=len(codes))
+        self.weights = np.minimum(sizes, MIN_CROWD)
         self.shares = relevance(points, codes)
         direction = np.random.default_rng(0).normal(size=points.shape[1])
         standard = (points - points.min(axis=0)) / self.deviations[0]
         self.order = np.lexsort(((standard * direction).sum(axis=1), codes))
 
     def sample(self, most: int) -> Ints:
-        """Take a stratified, systematic sample, with at least a row of every class."""
-        firsts = np.flatnonzero(np.diff(self.codes[self.order], prepend=-1))
-        return self.order[np.union1d(_evenly(len(self.order), most), firsts)]
+        """Take a stratified, systematic sample of observations, from every class."""
+        order = self.order[self.weights[self.order] > 0]
+        firsts = np.flatnonzero(np.diff(self.codes[order], prepend=-1))
+        return order[np.union1d(_evenly(len(order), most), firsts)]
 
     def trial(self, weighting: Weighting, rows: Ints) -> Trial:
         """Train on `rows`, and score each count of enemies by smoothed accuracy."""
         settings = Settings(weighting.scales(self.shares), "soft")
-        codes = self.codes[rows]
-        fewest = len(codes) - np.bincount(codes).max()
-        counts = [k for k in ENEMIES if k < fewest] or [1]
-        left_out = _evenly(len(rows), MAX_LEFT_OUT)
+        codes, copies = self.codes[rows], self.copies.among(rows)
+        sizes = np.bincount(codes[copies.are_first()])
+        counts = [k for k in ENEMIES if k < sizes.sum() - sizes.max()] or [1]
+        observed = np.flatnonzero(self.weights[rows])
+        left_out = observed[_evenly(len(observed), MAX_LEFT_OUT)]
+        points = settings.scaled(self.points[rows])
         radii, ranking = leave_one_out(
-            settings.scaled(self.points[rows]), codes, counts, left_out, self.title
+            points, codes, copies, counts, left_out, self.title
         )
         lead = (ranking.first - ranking.second) / (ranking.first + ranking.second + TIE)
         signed = np.where(ranking.leaders == codes[left_out], lead, -lead)
-        scores = np.tanh(signed / SOFTNESS).mean(axis=1).round(9)
+        weights = self.weights[rows[left_out]]
+        scores = np.average(np.tanh(signed / SOFTNESS), 1, weights).round(9)
         best, result = scores.argmax(), np.empty(len(self.codes))
         result[rows] = radii[:, best]
         footprints = Footprints(result, settings)
         return Trial(scores[best], weighting, counts[best], footprints)
 
-    def honest_margins(self, trial: Trial) -> tuple[Floats, Flags]:
-        """Give left-out rows' margins, and whether each was classified wrongly.
+    def honest_margins(self, trial: Trial) -> tuple[Floats, Flags, Ints]:
+        """Give left-out rows' margins, whether each is wrong, and their weights.
 
-        The weights are cross-fitted: learned without the rows that they are used on.
-        Among many features, they would otherwise favour those that fit by chance.
+        The features' weights are cross-fitted: learned without the rows that they are
+        used on. Among many, they would otherwise favour those that fit by chance.
         """
-        sample, margins, wrong = self.sample(MAX_LEFT_OUT), [], []
+        sample, parts = self.sample(MAX_LEFT_OUT), []
         # No fold is more than a fifth of all rows, so a large set needs only one.
-        folds = min(-(-FOLDS * len(sample) // len(self.codes)), len(sample))
+        observed = np.count_nonzero(self.weights)
+        folds = min(-(-FOLDS * len(sample) // observed), len(sample))
         for fold in range(folds):
-            rows, others = sample[fold::folds], np.ones(len(self.codes), bool)
-            others[rows] = False
+            rows = sample[fold::folds]
+            others = ~np.isin(self.observations, rows)
             shares = relevance(self.points[others], self.codes[others])
             settings = Settings(trial.weighting.scales(shares))
             points, counts = settings.scaled(self.points), [trial.enemies]
-            _, ranking = leave_one_out(points, self.codes, counts, rows, self.title)
-            margins.append(ranking.margins()[0])
-            wrong.append(ranking.leaders[0] != self.codes[rows])
-        return np.concatenate(margins), np.concatenate(wrong)
+            _, ranking = leave_one_out(
+                points, self.codes, self.copies, counts, rows, self.title
+            )
+            wrong = ranking.leaders[0] != self.codes[rows]
+            parts.append((ranking.margins()[0], wrong, self.weights[rows]))
+        margins, wrong, weights = map(np.concatenate, zip(*parts, strict=True))
+        return margins, wrong, weights
 
 
 def leave_one_out(
-    points: Floats, codes: Codes, counts: list[int], rows: Ints, title: str
+    points: Floats,
+    codes: Codes,
+    copies: Copies,
+    counts: list[int],
+    rows: Ints,
+    title: str,
 ) -> tuple[Floats, Ranking]:
     """Classify each of `rows` without it, for each rising count of enemies.
 
     Give the radii, points x counts, and the ranking, counts x rows.
     """
-    ranks = [rank for k in counts for rank in (k, k + 1)]
-    radii = enemy_distances(points, codes, ranks, title).reshape(len(points), -1, 2)
-    # A prototype with no next enemy keeps its radius.
-    np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
+    radii = _radius_pairs(points, codes, copies, counts, title)
     tree = search.index_spheres(points, radii[:, -1, 1], codes)
     with np.errstate(all="ignore"):  # a level of radius 0 holds no point
         falling = radii[tree.rows, ::-1]
         ratios = np.divide(falling[:, :1, 1:], falling, order="C")
-    classes, parts = int(codes.max()) + 1, []
-    blocks = len(rows) * classes * len(counts) // MAX_HELD_HITS + 1
-    for block in np.array_split(rows, blocks):
-        levels = search.Levels(ratios, codes[block])
-        hits = search.weigh_hits(tree, classes, points[block], title, levels)[:, ::-1]
-        hits[codes[block], :, np.arange(len(block))] -= radii[block, :, 0] > 0
-        parts.append(Ranking.of(hits))
-    return radii[:, :, 0], Ranking(*map(np.hstack, zip(*parts, strict=True)))
+    classes, sizes = int(codes.max()) + 1, copies.counts()
+    removed = np.where(copies.by_chance, 1, sizes)
+    ranking = Ranking(*(np.empty((len(counts), len(rows)), t) for t in "iddd"))
+    step = MAX_HELD_HITS // (classes * len(counts)) + 1
+    for twin_stays in np.unique((removed < sizes)[rows]):
+        places = np.flatnonzero((removed < sizes)[rows] == twin_stays)
+        # If it does, its enemies keep their radii too.
+        used = ratios.take([0, 0], axis=2) if twin_stays else ratios
+        for start in range(0, len(places), step):
+            part = places[start : start + step]
+            block, own = rows[part], codes[rows[part]]
+            levels = search.Levels(used, own)
+            hits = search.weigh_hits(tree, classes, points[block], title, levels)
+            hits, own_hits = (
+                hits[:, ::-1],
+                removed[block, None] * (radii[block, :, 0] > 0),
+            )
+            hits[own, :, np.arange(len(block))] -= own_hits
+            for whole, values in zip(ranking, Ranking.of(hits), strict=True):
+                whole[:, part] = values
+    return radii[:, :, 0], ranking
+
+
+def _radius_pairs(
+    points: Floats, codes: Codes, copies: Copies, counts: list[int], title: str
+) -> Floats:
+    """Give points x counts x 2: the distances to distinct enemies k and k + 1."""
+    ranks, distinct = [rank for k in counts for rank in (k, k + 1)], copies.are_first()
+    radii = enemy_distances(points[distinct], codes[distinct], ranks, title)
+    radii = radii[(distinct.cumsum() - 1)[copies.firsts]].reshape(len(points), -1, 2)
+    # A prototype with no next enemy keeps its radius.
+    np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
+    return radii
 
 
 def _evenly(count: int, most: int) -> Ints:
