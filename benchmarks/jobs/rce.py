@@ -24,6 +24,16 @@ from benchmarks.race import Entrant, Job, Race
 from tidyverbs.pipelines import bupa
 
 ROWS = {"small": 1_000, "usual": 50_000, "large": 500_000}
+SHAPES: dict[str, Callable[[Any, Any, np.random.Generator], Any]] = {
+    "a far cluster": lambda x, y, rng: x + 1e9 * (rng.random(y.shape) < 1 / 3),
+    "20 far clusters": lambda x, y, rng: (
+        x + 1e7 * rng.choice(rng.normal(size=(20, x.shape[1])), len(x))
+    ),
+    "a far class": lambda x, y, rng: x + 1e9 * y,
+    "fill values": lambda x, y, rng: np.where(rng.random(x.shape) < 0.1, 1e30, x),
+    "a huge column": lambda x, y, rng: x * np.append(np.ones(x.shape[1] - 1), 1e9),
+    "heavy tails": lambda x, y, rng: np.exp(3 * x),
+}
 
 
 def blobs(
@@ -37,6 +47,15 @@ def blobs(
     labels = rng.integers(classes, size=rows)
     points = rng.normal(size=(rows, axes)) + means[labels]
     return pl.DataFrame(points, [f"x{i}" for i in range(axes)]).with_columns(y=labels)
+
+
+def scattered(frame: pl.DataFrame, shape: str) -> pl.DataFrame:
+    """Move some rows or values of `blobs` far from the rest."""
+    x, rng = frame.drop("y").to_numpy(), np.random.default_rng(0)
+    moved = SHAPES[shape](x, frame["y"].to_numpy()[:, None], rng)
+    return pl.DataFrame(moved, frame.columns[:-1], orient="row").with_columns(
+        frame["y"]
+    )
 
 
 def learn(train: Any, **options: Any) -> Any:
@@ -72,6 +91,11 @@ def radii_race(train: pl.DataFrame, *, tree: bool = True, brute: bool = True) ->
         rivals,
         agree=lambda ours, theirs: np.allclose(ours["lambda"], theirs),
     )
+
+
+def scattered_race(rows: int, axes: int, shape: str) -> Race:
+    """Brute force is no rival: its expanded squares cancel, and give wrong radii."""
+    return radii_race(scattered(blobs(rows, axes), shape), brute=False)
 
 
 def hits_by_tree(points: Any, centres: Any, radii: Any, codes: Any) -> Any:
@@ -274,6 +298,15 @@ def goals() -> list[Job]:
             for rows, axes in ((100_000, 3), (20_000, 8), (20_000, 32))
             for classes in (2, 20)
         ),
+        *(
+            Job(
+                f"with_lambda_radii: {rows:,} rows, {axes} axes, {shape}",
+                job(scattered_race, rows, axes, shape),
+                ratio=1,
+            )
+            for rows, axes in ((100_000, 3), (20_000, 8))
+            for shape in ("a far cluster", "20 far clusters", "fill values")
+        ),
         Job(
             "radii and rce_classify: a million x a million",
             million_by_million,
@@ -305,7 +338,7 @@ quality = rce_quality.report
 
 
 def breadth(scale: str) -> list[Job]:
-    rows = ROWS[scale]
+    rows, job = ROWS[scale], functools.partial
 
     @functools.cache
     def prototypes(axes: int = 3, count: int = 2_000) -> pl.DataFrame:
@@ -316,6 +349,9 @@ def breadth(scale: str) -> list[Job]:
         frame = blobs(rows, 3, seed=1).cast({cs.float(): pl.Float32})
         holed = frame.with_columns(pl.when(pl.int_range(rows) % 10 > 0).then("x0"))
         return pl.concat(holed.iter_slices(rows // 100), rechunk=False)
+
+    def far() -> pl.DataFrame:
+        return scattered(blobs(rows // 5, 4), "a far cluster")
 
     def named(frame: pl.DataFrame, dtype: Any) -> pl.DataFrame:
         return frame.with_columns(pl.format("class {}", "y").cast(dtype))
@@ -334,20 +370,25 @@ def breadth(scale: str) -> list[Job]:
 
         return setup
 
-    def method(name: str) -> Race:
-        X, y = (
-            (train := blobs(rows if name == "fit" else 2_000, 5)).drop("y"),
-            train["y"],
-        )
-        ours, rival = tv.RCEClassifier(), KNeighborsClassifier(n_jobs=-1)
-        if name == "fit":
-            return Race(lambda: ours.fit(X, y))
-        test = blobs(rows, 5, seed=1).drop("y")
-        some = test[:20_000]
-        ours, rival = (getattr(model.fit(X, y), name) for model in (ours, rival))
+    def fit(kind: Any, count: int) -> Race:
+        train = blobs(count, 5)
+        X, y = train.drop("y"), train["y"]
+        return Race(lambda: kind().fit(X, y))
+
+    def method(kind: Any, name: str, rival_name: str) -> Race:
+        train, test = blobs(2_000, 5), blobs(rows, 5, seed=1).drop("y")
+        X, y, some = train.drop("y"), train["y"], test[:20_000]
+        ours = getattr(kind().fit(X, y), name)
+        rival = getattr(KNeighborsClassifier(n_jobs=-1).fit(X, y), rival_name)
         return Race(
             lambda: ours(test), {"k-NN": Entrant(lambda: rival(some), len(some) / rows)}
         )
+
+    def scorer() -> Race:
+        train, test = blobs(2_000, 5), blobs(rows, 5, seed=1)
+        model = tv.RCEClassifier(reject_label=-1).fit(train.drop("y"), train["y"])
+        X, y = test.drop("y"), test["y"]
+        return Race(lambda: tv.reject_scorer()(model, X, y))
 
     def classified() -> pl.DataFrame:
         return ragged().pipe(tv.rce_classify, prototypes())
@@ -365,21 +406,20 @@ def breadth(scale: str) -> list[Job]:
         "with_lambda_radii: repeated integers": radii(
             lambda: blobs(rows // 5, 3, apart=6).cast(pl.Int8)
         ),
-        "with_lambda_radii: a fill value": lambda: radii_race(
-            blobs(rows // 5, 3).with_columns(
-                pl.when(pl.int_range(pl.len()) % 3 > 0).then("x0").otherwise(1e20)
-            ),
-            brute=False,  # its expanded squares cancel, and it gives wrong radii
+        **{
+            f"with_lambda_radii: {shape}, {axes} axes": job(
+                scattered_race, rows // 10, axes, shape
+            )
+            for shape in SHAPES
+            for axes in (4, 7)
+        },
+        "rce_classify: a far cluster": lambda: classify_race(far(), learn(far())),
+        "prune_prototypes: a far cluster": alone(
+            lambda: learn(far()), tv.prune_prototypes
         ),
-        "with_lambda_radii: a far cluster": lambda: radii_race(
-            blobs(rows // 5, 3).with_columns(
-                cs.float() + 1e9 * (pl.int_range(pl.len()) % 3 == 0)
-            ),
-            brute=False,
-        ),
-        "with_lambda_radii: a far class": lambda: radii_race(
-            blobs(rows // 5, 3).with_columns(cs.float() + 1e9 * pl.col("y")),
-            brute=False,
+        "tune_prototypes: a far cluster": alone(far, tune),
+        "tune_prototypes: repeated integers": alone(
+            lambda: blobs(rows // 5, 4).cast(pl.Int8), tune, max_error=0.2
         ),
         "with_lambda_radii: 16 enemies, scaled, capped": alone(
             lambda: blobs(rows // 5, 5),
@@ -438,9 +478,18 @@ def breadth(scale: str) -> list[Job]:
         ),
         "plot_regions: 3-D": alone(classified, tv.plot_regions, cs.float()),
         "plot_footprints": alone(lambda: prototypes(2, rows // 50), tv.plot_footprints),
+        "RCEClassifier.fit": job(fit, tv.RCEClassifier, rows),
+        "RCEClassifierCV.fit": job(fit, tv.RCEClassifierCV, rows // 5),
         **{
-            f"RCEClassifier.{name}": functools.partial(method, name)
-            for name in ("fit", "predict", "predict_proba")
+            f"{kind.__name__}.{name}": job(method, kind, name, rival_name)
+            for kind in (tv.RCEClassifier, tv.RCEClassifierCV)
+            for name, rival_name in (
+                ("predict", "predict"),
+                ("predict_proba", "predict_proba"),
+                ("decision_function", "predict_proba"),
+                ("score_samples", "kneighbors"),
+            )
         },
+        "reject_scorer": scorer,
     }
     return [Job(name, setup) for name, setup in setups.items()]
