@@ -20,7 +20,7 @@ INTERCEPT = "(Intercept)"
 BLOCK = 1 << 20
 """The most values in a thread's block of rows."""
 
-SMALL_CHUNK = 1 << 16
+SMALL_CHUNK = 1 << 18
 """Chunks of fewer values are quicker copied together than read one by one."""
 
 
