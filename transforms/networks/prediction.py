@@ -22,6 +22,7 @@ def feed_forward(
 
     Hidden units apply tanh and the outputs a softmax. A tie goes to the first class.
     A row with a missing or infinite feature gets nulls. A lazy frame streams.
+    If every feature is Float32, hidden layers work in Float32.
 
     Parameters
     ----------

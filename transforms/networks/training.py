@@ -31,6 +31,7 @@ def train_network(
 
     The result has a row for each weight, and is all that `feed_forward` needs.
     `loss_by_epoch` and `plot_loss` show how training went. Divergence is an error.
+    If every feature is Float32, hidden layers work in Float32.
 
     Parameters
     ----------

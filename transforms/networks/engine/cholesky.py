@@ -16,14 +16,11 @@ class Cholesky:
     def __init__(self, matrix: Floats, noise: float) -> None:
         size, diagonal = len(matrix), matrix.diagonal()
         unit = np.where(diagonal > 1e-300, diagonal, np.inf) ** -0.5
-        rows, self._null = aligned_zeros(size, padded(size)), np.zeros((size, size))
-        inverse = rows[:, :size]
-        np.multiply(
-            matrix, unit[:, None], inverse, where=~np.tri(size, k=-1, dtype=bool)
-        )
-        inverse *= unit
-        room = aligned_zeros(BLOCK, padded(size)), np.empty(PANEL_SIZE)
-        invert_factor(rows, readonly(rows.ravel()), noise, self._null, *room)
+        room = aligned_zeros(size + BLOCK, padded(size))
+        rows, sums, inverse = room[:size], room[size:], room[:size, :size]
+        np.multiply(matrix * unit, unit[:, None], out=inverse)
+        self._null, flat = np.zeros((size, size)), readonly(rows.ravel())
+        invert_factor(rows, flat, noise, self._null, sums, np.empty(PANEL_SIZE))
         self.kept = inverse.diagonal() > 0
         self.inverse: Floats = inverse * unit
         """The inverse of the factor, with a row of zeros for each column left out."""

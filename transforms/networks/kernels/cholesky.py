@@ -18,7 +18,7 @@ BLOCK = 24
 def invert_factor(
     rows: Floats, flat: Floats, noise: float, null: Floats, sums: Floats, panel: Floats
 ) -> None:
-    """Turn the upper triangle of a Gram matrix into the inverse of its lower factor.
+    """Turn a Gram matrix, with padded rows, into the inverse of its lower factor.
 
     Row i becomes the combination that is column i less its regression on the earlier
     columns, over that combination's norm. If errors of `noise` in the matrix could
@@ -34,7 +34,9 @@ def invert_factor(
         for i in range(first, first + len(block)):
             row, earlier = rows[i], block[i - first]
             for k in range(width):
-                row[k] = 0.0 if first <= k < i else row[k] - earlier[k]
+                row[k] = (row[k] if k >= i else 0.0) - earlier[k]
+            for k in range(first, i):
+                row[k] = 0.0
             for j in range(first, i):
                 slope, other = rows[j, i], rows[j]
                 for k in range(width):
