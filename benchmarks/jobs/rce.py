@@ -350,8 +350,8 @@ def breadth(scale: str) -> list[Job]:
         holed = frame.with_columns(pl.when(pl.int_range(rows) % 10 > 0).then("x0"))
         return pl.concat(holed.iter_slices(rows // 100), rechunk=False)
 
-    def far() -> pl.DataFrame:
-        return scattered(blobs(rows // 5, 4), "a far cluster")
+    def far(seed: int = 0) -> pl.DataFrame:
+        return scattered(blobs(rows // 5, 4, seed=seed), "a far cluster")
 
     def named(frame: pl.DataFrame, dtype: Any) -> pl.DataFrame:
         return frame.with_columns(pl.format("class {}", "y").cast(dtype))
@@ -413,7 +413,7 @@ def breadth(scale: str) -> list[Job]:
             for shape in SHAPES
             for axes in (4, 7)
         },
-        "rce_classify: a far cluster": lambda: classify_race(far(), learn(far())),
+        "rce_classify: a far cluster": lambda: classify_race(far(1), learn(far())),
         "prune_prototypes: a far cluster": alone(
             lambda: learn(far()), tv.prune_prototypes
         ),

@@ -7,7 +7,7 @@ import polars as pl
 
 from tidyverbs.core.arrays import finite_matrix, floats
 from tidyverbs.core.checks import Checks, FrameChecks, quoted
-from tidyverbs.core.frames import AnyFrame, Data, read
+from tidyverbs.core.frames import AnyFrame, Data, as_frame, read
 from tidyverbs.core.kernels.arrays import Codes, Floats
 from tidyverbs.core.labels import class_codes
 
@@ -111,7 +111,8 @@ def unpack(check: Checks, data: Data) -> Prototypes:
     """Check the values in the `columns_to_read`, and give them as arrays."""
     struct = data["prototype"]
     *features, label = names = [field.name for field in _data_fields(struct.dtype)]
-    fields = read(struct.struct.unnest(), struct.struct.fields)
+    unnested = struct.struct.unnest()
+    fields = read(unnested, unnested.columns)
     radii = floats(data["lambda"])
     if not (valid := np.isfinite(radii) & (radii >= 0)).all():
         row = int(valid.argmin())
@@ -121,17 +122,20 @@ def unpack(check: Checks, data: Data) -> Prototypes:
         )
     centres = checked_points(check, "prototypes", fields, features)
     codes, classes = checked_codes(check, "prototypes", fields, label)
-    columns = {name: column for name, column in data.items() if name not in STORED}
-    for name in filter(columns.__contains__, names):
-        _refuse_half_edit(check, name, columns.pop(name), fields[name])
+    present = set(data)
+    columns = present.difference(STORED)
+    twins = [name for name in names if name in columns]
+    if not as_frame(data, twins).equals(as_frame(fields, twins)):
+        for name in twins:
+            _refuse_half_edit(check, name, data[name], fields[name])
     renamed = {
         new: old
         for old in features
-        if old not in data
-        for new, column in columns.items()
-        if np.array_equal(floats(column), floats(fields[old]))
+        if old not in present
+        for new in sorted(columns.difference(twins))
+        if np.array_equal(floats(data[new]), floats(fields[old]))
     }
-    extra = [field for name, field in fields.items() if name not in names]
+    extra = [fields[name] for name in unnested.columns[len(names) :]]
     settings = _read_settings(check, features, *extra) if extra else Settings()
     return Prototypes(features, classes, centres, radii, codes, settings, renamed)
 

@@ -165,7 +165,7 @@ def _find_nearest(
         find_nearest(tree, tree.wide, tile, query, new_matches(k))
 
     most = (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH
-    in_blocks(work, count, min(_rows_per_task(tree, count, 2**22), most), title=title)
+    in_blocks(work, count, min(_rows_per_task(tree, count, 2**25), most), title=title)
 
 
 def _query_order(tree: BVH, points: Floats) -> Ints:

@@ -170,7 +170,7 @@ class _Tuner:
         """
         sample, parts = self.sample(MAX_LEFT_OUT), []
         # No fold is more than a fifth of all rows, so a large set needs only one.
-        observed = np.count_nonzero(self.weights)
+        observed = int(np.count_nonzero(self.weights))
         folds = min(-(-FOLDS * len(sample) // observed), len(sample))
         for fold in range(folds):
             rows = sample[fold::folds]
@@ -206,7 +206,7 @@ def leave_one_out(
         ratios = np.divide(falling[:, :1, 1:], falling, order="C")
     classes, sizes = int(codes.max()) + 1, copies.counts()
     removed = np.where(copies.by_chance, 1, sizes)
-    ranking = Ranking(*(np.empty((len(counts), len(rows)), t) for t in "iddd"))
+    ranking = [np.empty((len(counts), len(rows)), dtype) for dtype in "iddd"]
     step = MAX_HELD_HITS // (classes * len(counts)) + 1
     for twin_stays in np.unique((removed < sizes)[rows]):
         places = np.flatnonzero((removed < sizes)[rows] == twin_stays)
@@ -224,7 +224,7 @@ def leave_one_out(
             hits[own, :, np.arange(len(block))] -= own_hits
             for whole, values in zip(ranking, Ranking.of(hits), strict=True):
                 whole[:, part] = values
-    return radii[:, :, 0], ranking
+    return radii[:, :, 0], Ranking._make(ranking)
 
 
 def _radius_pairs(
@@ -232,8 +232,10 @@ def _radius_pairs(
 ) -> Floats:
     """Give points x counts x 2: the distances to distinct enemies k and k + 1."""
     ranks, distinct = [rank for k in counts for rank in (k, k + 1)], copies.are_first()
-    radii = enemy_distances(points[distinct], codes[distinct], ranks, title)
-    radii = radii[(distinct.cumsum() - 1)[copies.firsts]].reshape(len(points), -1, 2)
+    found = enemy_distances(points[distinct], codes[distinct], ranks, title)
+    radii: Floats = found[(distinct.cumsum() - 1)[copies.firsts]].reshape(
+        len(points), -1, 2
+    )
     # A prototype with no next enemy keeps its radius.
     np.copyto(radii[:, :, 1], radii[:, :, 0], where=np.isinf(radii[:, :, 1]))
     return radii

@@ -37,13 +37,21 @@ def quantize(
 
 
 @inlined
-def square_bounds(
-    tile: Tile, pairs: CodeLanes, sizes: SingleLanes, lane: int
-) -> tuple[Vector, Vector]:
-    """Bound one point's squared distances to the tile's, below and above."""
-    total, axes = splat(0), len(tile.points)
-    for pair in range(len(pairs)):
-        total = total + multiply_pairs(tile.pairs[pair], splat(pairs[pair, lane]))
+def multiply(tile: Tile, pairs: CodeLanes) -> None:
+    """Fill the tile's `products` with 32 points: two at a time, to halve the loads."""
+    for lane in range(0, WIDTH, 2):
+        first = second = splat(0)
+        for pair in range(len(pairs)):
+            own = tile.pairs[pair]
+            first = first + multiply_pairs(own, splat(pairs[pair, lane]))
+            second = second + multiply_pairs(own, splat(pairs[pair, lane + 1]))
+        tile.products[lane], tile.products[lane + 1] = first, second
+
+
+@inlined
+def square_bounds(tile: Tile, sizes: SingleLanes, lane: int) -> tuple[Vector, Vector]:
+    """Bound the squared distances from one of those points to the tile's."""
+    total, axes = tile.products[lane], len(tile.points)
     both = tile.sizes[0] + sizes[0, lane]
     rough = both - to_float32(total) * tile.sizes[1] * (sizes[1, lane] + sizes[1, lane])
     doubt = both * (1.1 * math.sqrt(axes) / NORM + (axes + 8) * 2.0**-22) + 1e-30

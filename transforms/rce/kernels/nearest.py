@@ -16,7 +16,7 @@ from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.rce.kernels.bvh import BVH, MIXED, Wide, enter_frame, highs_of
 from tidyverbs.rce.kernels.distance import distance, distances, nearly_within
 from tidyverbs.rce.kernels.float32_filter import gap_bound
-from tidyverbs.rce.kernels.int16_filter import quantize, square_bounds
+from tidyverbs.rce.kernels.int16_filter import multiply, quantize, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
     CodeLanes,
@@ -192,9 +192,10 @@ def _set_bounds(scale: float, axes: int, best: Matches) -> None:
 @inlined
 def _near_by_products(tree: BVH, leaf: int, tile: Tile, best: Matches) -> int:
     """Give the points for which dot products do not rule out the whole leaf."""
+    multiply(tile, tree.pairs[leaf])
     near = 0
     for sphere in range(popcount(tree.masks[leaf])):
-        least, _ = square_bounds(tile, tree.pairs[leaf], tree.sizes[leaf], sphere)
+        least, _ = square_bounds(tile, tree.sizes[leaf], sphere)
         within = _within(least, best.bounds[0] + tree.outer[leaf, sphere])
         if within:
             near |= within & (best.skipped[0] != tree.codes[leaf, sphere])

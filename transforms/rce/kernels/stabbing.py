@@ -5,7 +5,7 @@ from tidyverbs.core.kernels.jit import inlined, no_alloc_kernel, non_literal
 from tidyverbs.rce.kernels.bvh import BVH, Wide, enter_frame, highs_of
 from tidyverbs.rce.kernels.counts import Counts, add_counts, write_counts
 from tidyverbs.rce.kernels.distance import distances, nearly_within
-from tidyverbs.rce.kernels.int16_filter import quantize, square_bounds
+from tidyverbs.rce.kernels.int16_filter import multiply, quantize, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
     Tile,
@@ -102,9 +102,10 @@ def _test_by_box(tree: BVH, leaf: int, tile: Tile) -> tuple[int, int]:
 @inlined
 def _test_by_products(tree: BVH, leaf: int, tile: Tile) -> tuple[int, int]:
     """Give the spheres whose `held` points dot products settle, and those in doubt."""
+    multiply(tile, tree.pairs[leaf])
     hit = doubtful = 0
     for lane in range(popcount(tree.masks[leaf])):
-        least, most = square_bounds(tile, tree.pairs[leaf], tree.sizes[leaf], lane)
+        least, most = square_bounds(tile, tree.sizes[leaf], lane)
         outer = tree.outer[leaf, lane]
         possible = least < outer * outer
         if possible:

@@ -50,6 +50,8 @@ class Tile(Struct):
     pairs: CodeLanes
     """If they are wide, the same in 16 bits. See `quantize`."""
     sizes: SingleLanes
+    products: CodeLanes
+    """Of those, with each centre of a leaf."""
     held: Ints
     """For each sphere of a leaf, a bit for each point that it holds."""
     stack: Ints
@@ -72,6 +74,7 @@ def new_tile(table: Floats, order: Ints) -> Tile:
         singles[2],
         singles[3, : (axes + 1) // 2].view(np.int32),
         np.empty((2, WIDTH), np.float32),
+        np.empty((WIDTH, WIDTH), np.int32),
         np.empty(WIDTH, np.int64),
         np.empty(8 * WIDTH, np.int64),
     )
