@@ -79,7 +79,7 @@ class Batches:
         self._first_row = 0
         if self._count > 1 or len(self._rows) < len(codes):
             most = min(self._per_buffer * size, len(self._rows))
-            self._buffer = np.empty((len(features), most))
+            self._buffer = np.empty((len(features), most), network.dtype)
             self._source = FeatureColumns(self._buffer).scaled(scales)
             if self._count == 1:
                 self._load(np.asarray(self._rows), 0)
@@ -105,7 +105,7 @@ class Batches:
             yield from map(self._of_batch, range(first, end))
 
     def _load(self, rows: Ints, first_row: int) -> None:
-        self._all_features.gather(rows, self._buffer)
+        self._all_features.copy(rows, self._buffer)
         self._codes, self._first_row = readonly(self._all_codes[rows]), first_row
 
     def _of_batch(self, batch: int, *, slopes: bool = True) -> LossSums:

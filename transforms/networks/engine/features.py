@@ -10,25 +10,29 @@ from tidyverbs.core.arrays import pointers
 from tidyverbs.core.kernels.arrays import Floats, Ints, readonly
 from tidyverbs.core.threads import in_blocks, in_parallel
 from tidyverbs.networks.kernels import tiles
+from tidyverbs.networks.kernels.gemm import Lines
 
 _TASK = 2**17
 """Values that a thread copies at a time."""
+
+_ALL = slice(None)
 
 
 class FeatureColumns:
     """The columns of a frame, or the lines of an array.
 
-    They are read as Float64, unless they are a frame's and all Float32.
+    They are read as Float64, unless they are all Float32.
     """
 
-    def __init__(self, columns: pl.DataFrame | Floats) -> None:
+    def __init__(self, columns: pl.DataFrame | Lines) -> None:
         self._owner: object
         if isinstance(columns, pl.DataFrame):
             self._owner = found = pointers(columns, keep_float32=True)
             self.addresses, self.itemsize = found.addresses, found.itemsize
             self.rows = found.rows
         else:
-            self._owner = lines = np.ascontiguousarray(columns, float)
+            dtype = np.float32 if columns.dtype == np.float32 else np.float64
+            self._owner = lines = np.ascontiguousarray(columns, dtype)
             self.rows, self.itemsize = lines.shape[1], lines.itemsize
             steps = np.arange(len(lines)) * self.rows * self.itemsize
             self.addresses = readonly(lines.ctypes.data + steps)
@@ -43,10 +47,11 @@ class FeatureColumns:
         """Give the columns to a kernel, with a line of centres and one of factors."""
         return tiles.Source(self.addresses, self.itemsize, scales)
 
-    def gather(self, rows: Ints | None = None, out: Floats | None = None) -> Floats:
-        """Copy some rows, or all, to an array of columns x rows."""
+    def gather(self, rows: Ints | None = None) -> Floats:
+        """Copy some rows, or all, to a new array of columns x rows."""
         chosen = np.arange(self.rows) if rows is None else rows
-        return self._gather(self.addresses, chosen, out)
+        self.copy(chosen, lines := np.empty((len(self), len(chosen))))
+        return lines
 
     def in_groups(
         self, summarise: Callable[[Floats], Floats], columns: Ints, rows: Ints
@@ -54,20 +59,21 @@ class FeatureColumns:
         """Copy some columns, a few at a time, and stack their summaries."""
 
         def of_group(start: int, stop: int) -> Floats:
-            return summarise(self._gather(self.addresses[columns[start:stop]], rows))
+            lines = np.empty((stop - start, len(rows)))
+            self.copy(rows, lines, columns[start:stop])
+            return summarise(lines)
 
         return np.concatenate(in_blocks(of_group, len(columns), _TASK // len(rows) + 1))
 
-    def _gather(self, addresses: Ints, rows: Ints, out: Floats | None = None) -> Floats:
-        lines = np.empty((len(addresses), len(rows))) if out is None else out
-        addresses, rows = readonly(addresses), readonly(rows)
+    def copy(self, rows: Ints, out: Lines, columns: Ints | slice = _ALL) -> None:
+        """Copy some rows of some columns to the start of the lines of `out`."""
+        addresses, rows = readonly(self.addresses[columns]), readonly(rows)
         width = _TASK // len(rows) + 1
 
-        def copy(task: tuple[int, int]) -> None:
+        def of_task(task: tuple[int, int]) -> None:
             part, start = slice(task[0], task[0] + width), task[1]
             chosen = rows[start : start + _TASK]
-            tiles.gather(addresses[part], self.itemsize, chosen, start, lines[part])
+            tiles.gather(addresses[part], self.itemsize, chosen, start, out[part])
 
-        tasks = product(range(0, len(lines), width), range(0, len(rows), _TASK))
-        in_parallel(copy, list(tasks))
-        return lines
+        tasks = product(range(0, len(out), width), range(0, len(rows), _TASK))
+        in_parallel(of_task, list(tasks))

@@ -137,7 +137,7 @@ def _add_weighted(
 
 
 @no_alloc_kernel
-def gather(addresses: Ints, itemsize: int, rows: Ints, start: int, out: Floats) -> None:
+def gather(addresses: Ints, itemsize: int, rows: Ints, start: int, out: Lines) -> None:
     """Copy the chosen rows of each column to a line of `out`, from `start` on."""
     for i in range(len(addresses)):
         singles, doubles = singles_at(addresses[i]), floats_at(addresses[i])
