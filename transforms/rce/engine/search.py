@@ -1,8 +1,9 @@
 """Build a BVH over spheres, and spread its searches over threads."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,17 @@ from tidyverbs.rce.kernels.kd_order import new_sorting, split_runs
 from tidyverbs.rce.kernels.nearest import Query, find_nearest, new_matches
 from tidyverbs.rce.kernels.set_cover import Cover, sweep
 from tidyverbs.rce.kernels.stabbing import stab
-from tidyverbs.rce.kernels.tiles import WIDTH, new_tile
+from tidyverbs.rce.kernels.tiles import WIDTH, Batch, new_tile
 from tidyverbs.rce.kernels.weights import new_weights
 
 MAX_TASK_WORK = 4 * 10**8
 """Pairs times axes that take well under a second, even if no box rules any out."""
 MAX_TASK_NEIGHBOURS = 2**18
 _QUOTAS = (1024, 512, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, *range(10, 0, -1))
+
+_THREAD = threading.local()
+
+Scratch = TypeVar("Scratch")
 
 
 class Hits(NamedTuple):
@@ -64,13 +69,12 @@ def count_hits(
     tree: BVH, classes: int, points: Floats, exclusive: bool, title: str
 ) -> Hits:
     """Count and decide. If `exclusive`, any second class makes a tie."""
-    points, count = np.ascontiguousarray(points), len(points)
-    order = _query_order(tree, points)
+    batch, (count, axes) = _batch(tree, points), points.shape
     results = np.empty((classes + 1, count), np.int32)
 
     def work(start: int, stop: int) -> None:
-        tile = new_tile(points, order[start:stop])
-        stab(tree, tree.wide, tile, new_counts(exclusive, results), None)
+        tile, counts = _scratch(new_tile, axes), new_counts(exclusive, results)
+        stab(tree, tree.wide, batch, start, stop, tile, counts, None)
 
     in_blocks(work, count, _rows_per_task(tree, count, 2**25), title=title)
     return Hits(results[:-1], results[-1])
@@ -80,13 +84,14 @@ def weigh_hits(
     tree: BVH, classes: int, points: Floats, title: str, levels: Levels = _ONE_LEVEL
 ) -> Floats:
     """Give the soft hits: classes x levels x points."""
-    points, (count, axes) = np.ascontiguousarray(points), points.shape
+    batch, (count, axes) = _batch(tree, points), points.shape
     depth = levels.ratios.shape[1]
-    order, hits = _query_order(tree, points), np.empty((classes, depth, count))
+    hits = np.empty((classes, depth, count))
 
     def work(start: int, stop: int) -> None:
-        tile = new_tile(points, order[start:stop])
-        stab(tree, tree.wide, tile, None, new_weights(*levels, hits, tile))
+        tile = _scratch(new_tile, axes)
+        weights = new_weights(*levels, hits, tile)
+        stab(tree, tree.wide, batch, start, stop, tile, None, weights)
 
     rows = _rows_per_task(tree, count, 2**24, cost=2 * (axes + depth) // axes)
     in_blocks(work, count, rows, title=title)
@@ -114,7 +119,7 @@ def neighbour_distances(
     skipped = _NO_CODES if codes is None else codes
     gaps, winners = np.empty((count, len(ranks))), np.empty(count, np.int32)
     query = Query(skipped, _NO_FLAGS, within, np.array(ranks), gaps, winners)
-    _find_nearest(tree, points, tree.rows, query, title)
+    _find_nearest(tree, Batch(points, tree.rows), query, title)
     return gaps
 
 
@@ -127,7 +132,7 @@ def nearest_surface(
     """
     gaps, codes = np.empty((len(points), 1)), np.empty(len(points), np.int32)
     query = Query(_NO_CODES, allowed, np.inf, np.array([1]), gaps, codes)
-    _find_nearest(tree, points, _query_order(tree, points), query, title)
+    _find_nearest(tree, _batch(tree, points), query, title)
     return gaps[:, 0], codes
 
 
@@ -141,7 +146,7 @@ def greedy_cover(tree: BVH, title: str) -> Ints:
     count, axes = len(tree.rows), tree.corners.shape[1]
     by_size = np.lexsort((tree.rows, -tree.radii.ravel()[:count]))
     gains, chosen = np.full(count, count), np.zeros(count, bool)
-    tile = new_tile(np.empty((0, axes)), by_size)
+    tile = new_tile(axes)
     cover = Cover(
         gains, chosen, tree.masks.copy(), tile.stack, tile.projected, tile.sizes
     )
@@ -155,23 +160,31 @@ def greedy_cover(tree: BVH, title: str) -> Ints:
     return tree.rows[chosen]
 
 
-def _find_nearest(
-    tree: BVH, points: Floats, order: Ints, query: Query, title: str
-) -> None:
-    points, count, k = np.ascontiguousarray(points), len(points), int(query.ranks.max())
+def _find_nearest(tree: BVH, batch: Batch, query: Query, title: str) -> None:
+    (count, axes), k = batch.table.shape, int(query.ranks.max())
 
     def work(start: int, stop: int) -> None:
-        tile = new_tile(points, order[start:stop])
-        find_nearest(tree, tree.wide, tile, query, new_matches(k))
+        tile, best = _scratch(new_tile, axes), _scratch(new_matches, k)
+        find_nearest(tree, tree.wide, batch, start, stop, tile, query, best)
 
     most = (MAX_TASK_NEIGHBOURS // k // WIDTH + 1) * WIDTH
     in_blocks(work, count, min(_rows_per_task(tree, count, 2**25), most), title=title)
 
 
-def _query_order(tree: BVH, points: Floats) -> Ints:
-    if len(tree.rows) < 256:  # sorting would cost more than it saves
-        return np.arange(len(points))
-    return _kd_order(points, 2**22)
+def _scratch(make: Callable[[int], Scratch], size: int) -> Scratch:
+    """Reuse this thread's working space, which takes longer to make than to use."""
+    kept = vars(_THREAD)
+    if kept.get(make.__name__, [None])[0] != size:
+        kept[make.__name__] = size, make(size)
+    scratch: Scratch = kept[make.__name__][1]
+    return scratch
+
+
+def _batch(tree: BVH, points: Floats) -> Batch:
+    if len(tree.rows) < 256 or len(points) <= WIDTH:  # sorting would not pay
+        return Batch(points, np.arange(len(points)))
+    points = np.ascontiguousarray(points)
+    return Batch(points, _kd_order(points, 2**22))
 
 
 def _kd_order(points: Floats, longest: int = 2**32) -> Ints:

@@ -54,7 +54,7 @@ def add_counts(
 
 
 @inlined
-def write_counts(tile: Tile, start: int, count: int, counts: Counts) -> None:
+def write_counts(tile: Tile, count: int, counts: Counts) -> None:
     """Decide the tile's points, and move its counts to their rows."""
     sums, classes = counts.sums, len(counts.shared)
     most = second = leader = splat(0)
@@ -71,7 +71,7 @@ def write_counts(tile: Tile, start: int, count: int, counts: Counts) -> None:
     for code in range(classes + 1):
         results = counts.results[code]
         for lane in range(count):
-            results[tile.order[start + lane]] = sums[code, lane]
+            results[tile.rows[lane]] = sums[code, lane]
         sums[code] = 0
 
 

@@ -19,6 +19,7 @@ from tidyverbs.rce.kernels.float32_filter import gap_bound
 from tidyverbs.rce.kernels.int16_filter import multiply, quantize, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
+    Batch,
     CodeLanes,
     FloatLanes,
     SingleLanes,
@@ -72,12 +73,19 @@ def new_matches(k: int) -> Matches:
 
 @no_alloc_kernel
 def find_nearest(
-    tree: BVH, wide: Wide, tile: Tile, query: Query, best: Matches
+    tree: BVH,
+    wide: Wide,
+    batch: Batch,
+    first: int,
+    stop: int,
+    tile: Tile,
+    query: Query,
+    best: Matches,
 ) -> None:
-    """Search for the task's rows. The stack holds `32 * parent + lane`."""
-    for start in range(0, len(tile.order), WIDTH):
-        count = fill_tile(tile, start)
-        _start_matches(tile, start, count, query, best)
+    """Search for some tiles of a batch. The stack holds `32 * parent + lane`."""
+    for start in range(first, stop, WIDTH):
+        count = fill_tile(tile, batch, start)
+        _start_matches(tile, count, query, best)
         node, active, depth, frame = len(tree.masks) - 1, -1, non_literal(0), -1
         while active:
             if node >= tree.leaves:
@@ -94,36 +102,31 @@ def find_nearest(
                 active = _near_in_float32(tree, node, tile, active, best)
                 while active:
                     lane, active = trailing_zeros(active), active & (active - 1)
-                    row = tile.order[start + lane]
-                    _search_leaf(tree, node, tile, lane, row, query.allowed, best)
+                    _search_leaf(tree, node, tile, lane, query.allowed, best)
             active = 0
             while depth and not active:  # the next node that can help some point
                 depth -= 1
                 parent, lane = tile.stack[depth] >> 5, tile.stack[depth] & 31
                 node = tree.children[parent] + lane
                 active = _near_points(tree, parent, lane, tile.points, best)
-        _write_matches(tile, start, count, query, best)
+        _write_matches(tile, count, query, best)
 
 
 @inlined
-def _start_matches(
-    tile: Tile, start: int, count: int, query: Query, best: Matches
-) -> None:
+def _start_matches(tile: Tile, count: int, query: Query, best: Matches) -> None:
     best.worst[0], best.winners[0], best.skipped[0] = -math.inf, 0, _NO_CLASS
     for lane in range(count):
         for place in range(best.least.shape[1]):
             best.least[lane, place] = query.within
         best.worst[0, lane] = query.within
         if len(query.skipped):
-            best.skipped[0, lane] = query.skipped[tile.order[start + lane]]
+            best.skipped[0, lane] = query.skipped[tile.rows[lane]]
 
 
 @inlined
-def _write_matches(
-    tile: Tile, start: int, count: int, query: Query, best: Matches
-) -> None:
+def _write_matches(tile: Tile, count: int, query: Query, best: Matches) -> None:
     for lane in range(count):
-        row, least = tile.order[start + lane], best.least[lane]
+        row, least = tile.rows[lane], best.least[lane]
         query.codes[row] = best.winners[0, lane]
         for place in range(len(query.ranks)):
             query.gaps[row, place] = least[len(least) - query.ranks[place]]
@@ -218,7 +221,7 @@ def _near_in_float32(
 
 @inlined
 def _search_leaf(
-    tree: BVH, leaf: int, tile: Tile, lane: int, row: int, allowed: Flags, best: Matches
+    tree: BVH, leaf: int, tile: Tile, lane: int, allowed: Flags, best: Matches
 ) -> None:
     """Try a leaf's spheres for the point in one lane."""
     points, centres, wasted = tile.points, tree.corners[leaf], 0
@@ -235,7 +238,7 @@ def _search_leaf(
             nearest = reduce_min(where(left, square, square + math.inf))
             sphere = trailing_zeros(left & ~(square != nearest))
         left, code = left ^ (1 << sphere), tree.codes[leaf, sphere]
-        if len(allowed) and not allowed[row, code]:
+        if len(allowed) and not allowed[tile.rows[lane], code]:
             continue
         gap = distance(points, lane, centres, sphere) - tree.radii[leaf, sphere]
         if gap < worst or (gap == worst and code < winner):

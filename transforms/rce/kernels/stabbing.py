@@ -8,6 +8,7 @@ from tidyverbs.rce.kernels.distance import distances, nearly_within
 from tidyverbs.rce.kernels.int16_filter import multiply, quantize, square_bounds
 from tidyverbs.rce.kernels.tiles import (
     WIDTH,
+    Batch,
     Tile,
     box_squares,
     corner_squares,
@@ -26,13 +27,20 @@ from tidyverbs.rce.kernels.weights import (
 
 @no_alloc_kernel
 def stab(
-    tree: BVH, wide: Wide, tile: Tile, counts: Counts | None, weights: Weights | None
+    tree: BVH,
+    wide: Wide,
+    batch: Batch,
+    first: int,
+    stop: int,
+    tile: Tile,
+    counts: Counts | None,
+    weights: Weights | None,
 ) -> None:
-    """Count the hits of the task's rows, or weigh them: one of the two is None."""
-    for start in range(0, len(tile.order), WIDTH):
-        count = fill_tile(tile, start)
+    """Count the hits in some tiles of a batch, or weigh them. The other is None."""
+    for start in range(first, stop, WIDTH):
+        count = fill_tile(tile, batch, start)
         if weights is not None:
-            start_weights(tile, start, count, weights)
+            start_weights(tile, count, weights)
         tile.stack[0], depth, frame = len(tree.masks) - 1, 1, -1
         while depth:
             depth -= 1
@@ -72,9 +80,9 @@ def stab(
                 else:
                     add_weights(tree, node, hit | whole, whole, tile, weights)
         if counts is not None:
-            write_counts(tile, start, count, counts)
+            write_counts(tile, count, counts)
         if weights is not None:
-            write_weights(tile, start, count, weights)
+            write_weights(tile, count, weights)
 
 
 @inlined

@@ -32,13 +32,19 @@ CodeLanes: TypeAlias = Annotated[Codes, WIDTH]
 
 
 @dataclass(frozen=True)
-class Tile(Struct):
-    """One task's rows, of which 32 at a time traverse the tree together."""
+class Batch(Struct):
+    """The points to search for."""
 
     table: Floats
-    """All rows x axes."""
+    """Rows x axes."""
     order: Ints
-    """The task's rows."""
+
+
+@dataclass(frozen=True)
+class Tile(Struct):
+    """Up to 32 points that traverse the tree together."""
+
+    rows: Ints
     points: FloatLanes
     low: FloatLanes
     """The box round the points, in lane 0."""
@@ -58,14 +64,12 @@ class Tile(Struct):
     """The nodes that are yet to be visited."""
 
 
-def new_tile(table: Floats, order: Ints) -> Tile:
+def new_tile(axes: int) -> Tile:
     """Allocate a tile, with a stack that is deep enough for any tree."""
-    axes = table.shape[1]
     points, low, high = aligned_zeros(3, axes, WIDTH)
     singles = aligned_zeros(4, axes, WIDTH, dtype=np.float32)
     return Tile(
-        table,
-        order,
+        np.empty(WIDTH, np.int64),
         points,
         low,
         high,
@@ -81,9 +85,11 @@ def new_tile(table: Floats, order: Ints) -> Tile:
 
 
 @inlined
-def fill_tile(tile: Tile, start: int) -> int:
-    """Put the task's rows from `start` into the tile, and count those that fit."""
-    count = gather(tile.table, tile.order, start, tile.points)
+def fill_tile(tile: Tile, batch: Batch, start: int) -> int:
+    """Put a batch's points from `start` into the tile, and count those that fit."""
+    count = gather(batch.table, batch.order, start, tile.points)
+    for lane in range(count):
+        tile.rows[lane] = batch.order[start + lane]
     enclose(tile.points, tile.points, tile.low, tile.high, non_literal(0))
     return count
 

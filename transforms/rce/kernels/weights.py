@@ -49,10 +49,10 @@ def new_weights(ratios: Floats, codes: Codes, hits: Floats, tile: Tile) -> Weigh
 
 
 @inlined
-def start_weights(tile: Tile, start: int, count: int, weights: Weights) -> None:
+def start_weights(tile: Tile, count: int, weights: Weights) -> None:
     """Put the rows' classes into lanes."""
     for lane in range(count if len(weights.codes) else 0):
-        weights.own[lane >> 3, lane & 7] = weights.codes[tile.order[start + lane]]
+        weights.own[lane >> 3, lane & 7] = weights.codes[tile.rows[lane]]
 
 
 @inlined
@@ -95,13 +95,13 @@ def add_dense_weights(
 
 
 @inlined
-def write_weights(tile: Tile, start: int, count: int, weights: Weights) -> None:
+def write_weights(tile: Tile, count: int, weights: Weights) -> None:
     """Move the tile's sums to their rows."""
     for code in range(len(weights.sums)):
         for level in range(weights.sums.shape[1]):
             hits, sums = weights.hits[code, level], weights.sums[code, level]
             for lane in range(count):
-                hits[tile.order[start + lane]] = sums[lane >> 3, lane & 7]
+                hits[tile.rows[lane]] = sums[lane >> 3, lane & 7]
             for group in range(_GROUPS):
                 sums[group] = 0.0
 
