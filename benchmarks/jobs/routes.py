@@ -47,10 +47,13 @@ OPTIMA = SMALL | MEDIUM | {"pcb3038": 137694, "fi10639": 520527}
 SOM_GOALS = {"qa194": (9.4, 0.14), "uy734": (7.5, 0.23), "fi10639": (10, 2.84)}
 """The gap to beat, in percent, and a hundredth of the seconds that Vicente reports."""
 CLUSTERS = (
+    (500, 30, 0.005),
     (1_000, 10, 0.03),
+    (1_000, 60, 0.003),
     (2_000, 100, 0.005),
     (3_000, 30, 0.018),
     (5_000, 8, 0.01),
+    (5_000, 50, 0.014),
 )
 """Cities, centres, and the cities' spread around them in the unit square."""
 
@@ -111,6 +114,7 @@ def verdict(text: str, met: bool) -> str:
 def warm_up() -> None:
     for verb in (tv.shortest_tour, tv.bee_colony_tour, tv.som_tour):
         scattered(100).pipe(verb, XY, by=pl.lit(0), steps=1)
+    scattered(500).pipe(tv.shortest_tour, XY, steps=500)  # enough to breed
 
 
 def quality(name: str, verb: Verb, most: float, seeds: int, with_lkh: bool) -> Race:
@@ -337,6 +341,10 @@ def breadth(scale: str) -> Iterator[Job]:
         ):
             race = bind(on_the_map, verb, sized(usual), lazy, **ends, **steps)
             yield Job(f"{verb.__name__}, map, {kind}", race, warm_up=warm_up)
+    race = bind(
+        on_the_map, tv.shortest_tour, sized(2_000), False, by=pl.col("city") % 50
+    )
+    yield Job("shortest_tour, map, 50 drivers", race, warm_up=warm_up)
     race = bind(one_way_streets, sized(300))
     yield Job("shortest_tour, asymmetric matrix", race, warm_up=warm_up)
     race = bind(on_the_map, tv.plot_tour, sized(10_000), False, label="name")

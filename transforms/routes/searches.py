@@ -31,9 +31,9 @@ def shortest_tour(
 ) -> Frame:
     """Put the rows in the shortest visiting order that can be found, and add `leg`.
 
-    A greedy tour is improved by Lin-Kernighan moves, and then kicked and repaired again
-    and again. The result is usually optimal up to a few hundred stops, but is not
-    proved so. A lazy frame is read at the call.
+    Tours are improved by Lin-Kernighan moves and bred with one another. The best is
+    then kicked and repaired again and again. The result is usually optimal up to a few
+    hundred stops, but is not proved so. A lazy frame is read at the call.
 
     Parameters
     ----------
@@ -47,7 +47,8 @@ def shortest_tour(
         row), or a condition such as `pl.col("stop") == "depot"`. By default a closed
         tour starts at the first row, and an open path wherever is best.
     steps
-        Kicks in each of two parallel chains. The default grows with the stops.
+        The effort: kicks in each of two parallel chains, or as much work in breeding.
+        The default grows with the stops.
     seed
         One seed gives one tour, unless there is a `time_limit`.
     time_limit

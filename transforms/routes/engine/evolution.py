@@ -16,11 +16,11 @@ from tidyverbs.routes.engine.symmetric import SymmetricTsp
 from tidyverbs.routes.kernels.child import new_child
 from tidyverbs.routes.kernels.crossover import Population, cross
 
-MIN_TOURS, MAX_TOURS = 12, 300
+MIN_TOURS, MAX_TOURS = 4, 300
 MAX_STOPS = 20_000
 """Past this a population would take minutes, and hundreds of megabytes."""
-SHARE = 0.8
-"""The share of the steps, or of the time, that is planned for a population."""
+SHARE, MAX_SHARE = 0.75, 0.9
+"""The share of a budget that is planned for a population, and the most of its time."""
 PATIENCE = 2
 """Generations without a gain that end the search."""
 
@@ -36,10 +36,11 @@ def evolved(
 
     Gives the best cycle, and the kicks that are left.
     """
-    # A tour's cost, in kicks. The generations and their work grow with the size.
-    founding, breeding = 30 + len(cycle) / 6, len(cycle) ** 2 / 15_000
+    size = len(cycle)
+    # A tour's cost, in kicks. The generations and their work both grow with the size.
+    founding, breeding = 60 + size / 7, size / 16 + size**2 / 30_000
     count = int(min(SHARE * kicks / (founding + breeding), MAX_TOURS))
-    if count < MIN_TOURS or len(cycle) > MAX_STOPS:
+    if count < MIN_TOURS or size > MAX_STOPS:
         return cycle, kicks
     share = SHARE * founding / (founding + breeding)
     clock, seeds = budget.from_now().until(share), rng.integers(2**63, size=count)
@@ -50,17 +51,20 @@ def evolved(
         return [_founder(tsp, budget, own)] if clock.has_time() else []
 
     cycles = np.array(sum(in_parallel(found, range(1, count)), [cycle]))
-    return _bred(tsp, cycles, budget, rng), kicks - count * (founding + breeding)
+    best = _bred(tsp, cycles, budget.until(MAX_SHARE), rng)
+    return best, kicks - count * (founding + breeding)
 
 
 def _founder(tsp: SymmetricTsp, budget: TourBudget, rng: np.random.Generator) -> Ints:
     """Make a local optimum from a random route, with its clusters in a good order."""
-    instance = tsp.instance
-    cycle = tsp.encode(instance.pinned(rng.permutation(instance.size)))
+    instance, size = tsp.instance, tsp.instance.size
+    cycle = tsp.encode(instance.pinned(rng.permutation(size)))
     if not tsp.directed:
         order = tsp.decode(descended(tsp, cycle, budget, depth=1))
-        legs = longest_legs(instance, order, instance.size // 10)
-        cycle = tsp.encode(reconnected(instance, order, legs, 0, budget, rng))
+        for cuts, steps in ((size // 10, 0), (size // 30, size // 30)):
+            legs = longest_legs(instance, order, cuts)
+            order = reconnected(instance, order, legs, steps, budget, rng)
+        cycle = tsp.encode(order)
     return descended(tsp, cycle, budget, depth=3)
 
 
@@ -69,10 +73,11 @@ def _bred(
 ) -> Ints:
     """In each generation, cross every tour with the next in a random ring."""
     count, size = cycles.shape
-    lengths = np.array([tsp.graph.legs(cycle, True).sum() for cycle in cycles])
+    lengths = np.array([tsp.instance.length(tsp.decode(cycle)) for cycle in cycles])
     old = Population(cycles, cycles.argsort(), lengths)
     new = copy.deepcopy(old)
     tours = np.arange(count + 2)
+    # The entropy lost when one more tour takes an edge that so many have.
     crowding = np.diff(tours * np.log(tours.clip(1)))
     # A pair's child depends on `old` alone, so any number of threads gives the same.
     threads = min(thread_count(), count)

@@ -24,8 +24,8 @@ MIN_PAIRED = 32
 """With fewer stops, one chain takes all the kicks sooner than a second thread wakes."""
 MIN_PREPARED = 64
 """With fewer, a greedy start and penalties cost more time than they save."""
-MIN_BRED = 300
-"""With fewer, kicks alone find the optimum as soon as a population does."""
+MIN_BRED = 400
+"""With fewer, kicks find a symmetric problem's optimum sooner than a population."""
 MAX_ROUNDS = 100
 """Rounds of ascent: one for every four stops, up to this."""
 MAX_TANGLED = 5_000
@@ -75,7 +75,7 @@ def _search(
     if not tsp.directed and instance.size >= 10 * MIN_CUTS:
         order = _with_clusters_ordered(instance, tsp.decode(cycle), most, budget, rng)
         cycle = descended(tsp, tsp.encode(order), budget)
-    if size >= MIN_BRED:
+    if tsp.directed or size >= MIN_BRED:
         cycle, kicks = evolved(tsp, cycle, 2 * steps, budget, rng)
         steps = np.floor(kicks / 2)
     clock = budget.from_now().until(CHAINS_SHARE)

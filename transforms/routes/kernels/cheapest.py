@@ -9,12 +9,11 @@ CHEAPEST, DIRECTIONS = 9, 4
 
 
 def cheapest(matrix: Floats, start: int, stop: int) -> tuple[Codes, Floats]:
-    """List the columns and their costs, for some rows. A short list is padded.
-
-    The padding is the row's own number, at an infinite cost.
+    """List the columns and their costs, for some rows.
 
     A matrix has no quadrants. In their place, the later picks pass over any column that
-    is cheaper to reach from an earlier pick, and so lies in the same direction.
+    is cheaper to reach from an earlier pick, and so lies in the same direction. A short
+    list is padded with the row's own number, at an infinite cost.
     """
     near = np.empty((stop - start, CHEAPEST + DIRECTIONS), np.int32)
     costs = np.empty(near.shape)

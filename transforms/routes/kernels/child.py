@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidyverbs.core.kernels.arrays import Flags, Ints
-from tidyverbs.core.kernels.jit import inlined, inner
+from tidyverbs.core.kernels.jit import inlined, inner, non_literal
 from tidyverbs.core.kernels.structs import Struct
 from tidyverbs.routes.kernels.lin_kernighan import CandidateGraph
 from tidyverbs.routes.kernels.metric import distance
@@ -43,8 +43,8 @@ class Child(Struct):
 def new_child(size: int) -> Child:
     """Make room for a parent of this many nodes, with nothing changed."""
     order, position, subtour = np.empty((3, size), np.int64)
-    mate = np.arange(1, 2 * size + 1) % (2 * size)
-    mate[::2] = np.roll(np.arange(1, 2 * size, 2), 1)
+    slots = np.arange(2 * size)
+    mate = np.where(slots & 1, slots + 1, slots - 1) % (2 * size)
     in_b, ends, rank = np.full((3, 2 * size), -1)
     ends[:2], rank[[0, -1]] = (0, 2 * size - 1), (0, 1)
     inside = np.empty(size, np.bool_)
@@ -121,44 +121,60 @@ def _smallest_subtour(child: Child) -> int:
 
 
 @inlined
+def _mark(child: Child, label: int) -> None:
+    for i in range(child.count[0] >> 1):
+        within = child.subtour[i] == label
+        for p in range(child.ends[2 * i] >> 1, (child.ends[2 * i + 1] >> 1) + 1):
+            child.inside[p] = within
+
+
+@inlined
 def _join(graph: CandidateGraph, child: Child, label: int, limit: float) -> float:
     """Join a subtour to another by the cheapest 2-opt exchange, and give its cost.
 
     If none costs less than `limit`, give that.
     """
-    ends, mate, order, inside = child.ends, child.mate, child.order, child.inside
+    _mark(child, label)
+    ours = theirs = non_literal(-1)
     for i in range(child.count[0] >> 1):
-        within = child.subtour[i] == label
-        for p in range(ends[2 * i] >> 1, (ends[2 * i + 1] >> 1) + 1):
-            inside[p] = within
-    ours = theirs = -1
-    for i in range(child.count[0] >> 1):
-        if child.subtour[i] != label:
-            continue
-        for slot in range(ends[2 * i], ends[2 * i + 1] + 1):
-            t1, t2 = order[mate[slot] >> 1], order[slot >> 1]
-            if graph.fixed_edge[t1] == t2:
-                continue
-            cut = distance(graph, t1, t2)
-            for k in range(graph.near.shape[1]):
-                t3, cost = graph.near[t2, k], graph.costs[t2, k] - cut
-                if cost + graph.penalties[t3] - graph.penalties[t1] >= max(limit, 0.0):
-                    break
-                at = child.position[t3]
-                if inside[at]:
-                    continue
-                for other in range(2 * at, 2 * at + 2):
-                    total = cost - span(graph, child, other, mate[other])
-                    total += span(graph, child, mate[slot], mate[other])
-                    if (
-                        total < limit
-                        and graph.fixed_edge[t3] != order[mate[other] >> 1]
-                    ):
-                        limit, ours, theirs = total, slot, other
+        if child.subtour[i] == label:
+            for slot in range(child.ends[2 * i], child.ends[2 * i + 1] + 1):
+                limit, other = _best_partner(graph, child, slot, limit)
+                if other >= 0:
+                    ours, theirs = slot, other
     if ours >= 0:
-        link(child, mate[ours], mate[theirs])
+        link(child, child.mate[ours], child.mate[theirs])
         link(child, ours, theirs)
     return limit
+
+
+@inlined
+def _best_partner(
+    graph: CandidateGraph, child: Child, slot: int, limit: float
+) -> tuple[float, int]:
+    """Find the slot outside that is cheapest to link to, if their mates are linked too.
+
+    Gives the cost and the slot, or `limit` and -1. As in Lin-Kernighan, the first new
+    edge must leave something to gain.
+    """
+    mate, order, best = child.mate, child.order, -1
+    t1, t2 = order[mate[slot] >> 1], order[slot >> 1]
+    if graph.fixed_edge[t1] == t2:
+        return limit, best
+    cut = distance(graph, t1, t2)
+    for k in range(graph.near.shape[1]):
+        t3, cost = graph.near[t2, k], graph.costs[t2, k] - cut
+        if cost + graph.penalties[t3] - graph.penalties[t1] >= max(limit, 0.0):
+            break
+        at = child.position[t3]
+        if child.inside[at]:
+            continue
+        for other in range(2 * at, 2 * at + 2):
+            total = cost - span(graph, child, other, mate[other])
+            total += span(graph, child, mate[slot], mate[other])
+            if total < limit and graph.fixed_edge[t3] != order[mate[other] >> 1]:
+                limit, best = total, other
+    return limit, best
 
 
 @inlined

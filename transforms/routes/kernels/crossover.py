@@ -46,7 +46,8 @@ def cross(
 ) -> None:
     """For each row of A, B and random bits, put A's best child in its place in `new`.
 
-    The best gains most for the diversity that the population loses by it.
+    The best gains most for the diversity that the population loses by it. If no child
+    gains, A is kept.
     """
     in_b = child.in_b
     for pair in range(len(pairs)):

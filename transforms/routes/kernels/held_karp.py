@@ -99,7 +99,7 @@ def _kruskal(ascent: Ascent, ranks: Ints, tree: SpanningTree) -> None:
         sets[i], sizes[i], tree.degrees[i], tree.weights[i] = i, 1, 0, np.inf
     for rank in range(len(ranks)):
         i = ranks[rank]
-        u, v = np.int64(ascent.origins[i]), np.int64(ascent.targets[i])
+        u, v = ascent.origins[i], ascent.targets[i]
         a, b = find(sets, u), find(sets, v)
         if a != b:
             a, b = (a, b) if sizes[a] < sizes[b] else (b, a)

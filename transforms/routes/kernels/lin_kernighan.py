@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tidyverbs.core.kernels.arrays import Codes, Floats, Ints
-from tidyverbs.core.kernels.jit import inlined
+from tidyverbs.core.kernels.jit import inlined, non_literal
 from tidyverbs.routes.kernels.metric import DIRECTED, Metric, distance
 from tidyverbs.routes.kernels.tour import (
     BOTH,
@@ -42,7 +42,8 @@ class CandidateGraph(Metric):
     fixed_edge: Ints
     """The node from which each may never be cut, or -1."""
     near: Codes
-    """Each node's candidates, by rising distance plus penalty."""
+    """Each node's candidates, by rising distance plus penalty. `non_literal` widens
+    them, or each callee would be compiled for 32 bits too."""
     costs: Floats
     """The distances to those."""
     penalties: Floats
@@ -141,7 +142,7 @@ def _choose(
     # A dummy node is at distance 0 from all, so trials through it are not pursued.
     stops = size if graph.rule == DIRECTED else len(graph.table)
     for i in range(near.shape[1]):
-        t3, g1 = near[t2, i], credit - costs[t2, i]
+        t3, g1 = non_literal(near[t2, i]), credit - costs[t2, i]
         if g1 + penalty <= penalties[t3]:
             break
         at3 = offset(tour, t2, t3, way)
@@ -159,7 +160,7 @@ def _choose(
                     _record(tour, level, t2, t3, t4, t4, t4)
                     return g2, cut, gain
             for j in range(near.shape[1]):
-                t5, g3 = near[t4, j], g2 - costs[t4, j]
+                t5, g3 = non_literal(near[t4, j]), g2 - costs[t4, j]
                 if g3 + penalty <= penalties[t5]:
                     break
                 at5 = offset(tour, t2, t5, way)
