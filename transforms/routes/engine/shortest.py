@@ -24,8 +24,8 @@ MIN_PAIRED = 32
 """With fewer stops, one chain takes all the kicks sooner than a second thread wakes."""
 MIN_PREPARED = 64
 """With fewer, a greedy start and penalties cost more time than they save."""
-MIN_BRED = 400
-"""With fewer, kicks find a symmetric problem's optimum sooner than a population."""
+MIN_BRED, MIN_BRED_DIRECTED = 400, 30
+"""With fewer, kicks find the optimum sooner than a population does."""
 MAX_ROUNDS = 100
 """Rounds of ascent: one for every four stops, up to this."""
 MAX_TANGLED = 5_000
@@ -75,7 +75,7 @@ def _search(
     if not tsp.directed and instance.size >= 10 * MIN_CUTS:
         order = _with_clusters_ordered(instance, tsp.decode(cycle), most, budget, rng)
         cycle = descended(tsp, tsp.encode(order), budget)
-    if tsp.directed or size >= MIN_BRED:
+    if instance.size >= (MIN_BRED_DIRECTED if tsp.directed else MIN_BRED):
         cycle, kicks = evolved(tsp, cycle, 2 * steps, budget, rng)
         steps = np.floor(kicks / 2)
     clock = budget.from_now().until(CHAINS_SHARE)

@@ -20,6 +20,8 @@ from tidyverbs.routes.kernels.metric import DIRECTED
 
 MAX_TABULATED = 256
 """Up to this many stops, a matrix of the distances stays in the processor's cache."""
+MAX_SCANNED = 48
+"""Up to this many, that matrix gives the candidates sooner than a k-d tree."""
 
 
 class SymmetricTsp:
@@ -75,9 +77,10 @@ class SymmetricTsp:
 
     def _symmetric(self, rounds: int, has_time: Callable[[], bool]) -> CandidateGraph:
         metric, size = self.instance.metric, self.instance.size
-        near, costs, penalties = candidates(metric, rounds, has_time)
         if metric.has_points and size <= MAX_TABULATED:
             metric = metric.tabulated()
+        searched = metric if size <= MAX_SCANNED else self.instance.metric
+        near, costs, penalties = candidates(searched, rounds, has_time)
         fixed_edge = np.full(self._nodes, -1)
         if not self.instance.closed:
             fixed_edge[[self._first, self._last]] = self._last, self._first
