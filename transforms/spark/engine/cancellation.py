@@ -4,7 +4,7 @@ import contextlib
 import signal
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -24,15 +24,16 @@ def cancellable(session: SparkSession) -> Iterator[None]:
         yield
         return
     tag = f"tidyverbs-{uuid.uuid4()}"
+    add, remove, interrupt = _tagging(session)
 
     def cancel(*arguments: Any) -> None:
         try:
             handler(*arguments)
         except KeyboardInterrupt:
-            session.interruptTag(tag)
+            interrupt(tag)
             raise
 
-    session.addTag(tag)
+    add(tag)
     signal.signal(signal.SIGINT, cancel)
     try:
         yield
@@ -42,4 +43,15 @@ def cancellable(session: SparkSession) -> Iterator[None]:
         raise
     finally:
         signal.signal(signal.SIGINT, handler)
-        session.removeTag(tag)
+        remove(tag)
+
+
+def _tagging(session: SparkSession) -> tuple[Callable[[str], object], ...]:
+    """Give the methods that add a tag to jobs, remove it, and cancel those with it.
+
+    Once a classic session has had a tag of its own, Java cannot serialize it. MLlib's
+    models hold their session, so their `transform` would fail from then on.
+    """
+    if context := getattr(session, "sparkContext", None):  # Connect has none
+        return context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
+    return session.addTag, session.removeTag, session.interruptTag
