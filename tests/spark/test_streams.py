@@ -15,6 +15,7 @@ import tidyverbs.spark as tvs
 from tests.spark.tables import ZONE, assert_same, classic_env, panel, wait_until
 from tests.spark.ticker import OPTIONS, arrive, drain, inbox
 from tidyverbs.spark.engine import streams
+from tidyverbs.spark.engine.buckets import Kind
 from tidyverbs.spark.engine.source import Source
 
 pytestmark = pytest.mark.spark
@@ -164,6 +165,38 @@ def test_a_stored_checkpoint_with_waiting_rows_resumes(spark, tmp_path, set_zone
     assert resume(spark, tmp_path, by="ticker", lateness="12h") == SQUARES[:6]
 
 
+def test_a_stored_checkpoint_keeps_its_windows_for_keys_that_it_never_saw(
+    spark, tmp_path, set_zone
+):
+    """It has seen three days, and holds back the last."""
+    shutil.copytree(STORED / "checkpoint_with_template", tmp_path / "checkpoint")
+    set_zone("UTC")
+    strangers = pl.col("ticker").str.to_lowercase()
+    with pytest.raises(StreamingQueryException, match=r'with \{"window": \["2", "3d"'):
+        resume(spark, tmp_path, by=strangers, window=[2, "4d"])
+    assert resume(spark, tmp_path, by="ticker") == SQUARES[:6]
+
+
+def test_other_columns_are_refused_even_if_only_new_keys_arrive(spark, tmp_path):
+    rows = panel(40).sort("time")
+    first, second = rows.filter(key="a"), rows.filter(key="A")
+    arrive(tmp_path, 0, first)
+    drain(tvs.moving_average(inbox(spark, tmp_path), **OPTIONS), tmp_path)
+    arrive(tmp_path, 1, second)
+    with pytest.raises(StreamingQueryException, match="but those before it had"):
+        drain(tvs.moving_average(inbox(spark, tmp_path).drop("z"), **OPTIONS), tmp_path)
+    drain(tvs.moving_average(inbox(spark, tmp_path), **OPTIONS), tmp_path)
+    expected = pl.concat([first, second]).pipe(tv.moving_average, **OPTIONS)
+    assert_same(spark.read.parquet(str(tmp_path / "out")), expected)
+
+
+def test_with_no_keys_the_time_goes_to_the_one_bucket_in_use(spark):
+    source = Source("moving_average", spark.range(1))
+    sent = streams.messages(source, [], lambda rows: 7).where("bucket >= 0")
+    [(own, rows), (told, time)] = sent.select("bucket", "kind").sort("kind").collect()
+    assert (told, rows, time) == (own, Kind.ROWS, Kind.TIME)
+
+
 def test_a_restart_is_refused_if_it_would_lose_state_and_else_goes_on(
     spark, tmp_path, set_zone
 ):
@@ -182,7 +215,7 @@ def test_a_restart_is_refused_if_it_would_lose_state_and_else_goes_on(
     arrive(tmp_path, 1, rows[20:])
     with pytest.raises(StreamingQueryException, match=r"`by` is .* was written with"):
         restart(["key", "z"])
-    with pytest.raises(StreamingQueryException, match=r'`by` is \["z" int, "key"'):
+    with pytest.raises(StreamingQueryException, match=r'"z" (int, "key"|is Int32)'):
         restart(["z", "key"], z="int")
     with pytest.raises(StreamingQueryException, match="Asia/Tokyo"):
         restart(["z", "key"], "Asia/Tokyo")

@@ -4,6 +4,10 @@ A restart with another `by` would send keys to buckets that lack their state, an
 their windows afresh. Two checks refuse it. One bucket, the registry, holds the `by`
 that the checkpoint began with. Checkpoints of release 0.1.0 have no such record, so
 each key is also probed for in the buckets that other orders of `by` would give it.
+
+A stream refuses a state of other columns or windows, but a micro-batch may meet no
+state, and would then leave a checkpoint that no settings could resume. So each visits
+the template, a bucket whose state has no rows.
 """
 
 import datetime as dt
@@ -22,11 +26,12 @@ from pyspark.sql.streaming.state import GroupState
 import tidyverbs as tv
 from tidyverbs.core.frames import Computed, Data, read
 from tidyverbs.timeseries.engine.spec import WindowSpec
+from tidyverbs.timeseries.engine.stream_state import SETTINGS, require_settings
 
 NewStream: TypeAlias = Callable[..., "tv.MovingAverageStream"]
 """Makes the query's stream, and takes its `state`."""
 
-REGISTRY = -1
+REGISTRY, TEMPLATE = -1, -2
 
 
 class Kind:
@@ -87,12 +92,15 @@ class Buckets:
 
         contents: dict[int, list[bytes]] = defaultdict(list)
         for batch in batches:
-            for kind, content in zip(batch["kind"], batch["content"], strict=True):
+            for _, kind, content in batch.to_numpy():  # quicker than by columns
                 contents[kind].append(content)
         if bucket[0] == REGISTRY:
             self._register(state)
             return
         before = saved = Saved.parse(bytes(state.get[0])) if state.exists else Saved()
+        if bucket[0] == TEMPLATE:
+            state.update((self._template(saved),))
+            return
         if saved.state and contents[Kind.PROBE]:
             self._refuse_strays(saved, pl.concat(map(unpack, contents[Kind.PROBE])))
         times = [saved.time, *map(int, contents[Kind.TIME])] if self.lateness else []
@@ -116,9 +124,13 @@ class Buckets:
     def _feed(self, saved: Saved, rows: pl.DataFrame) -> tuple[pl.DataFrame, Saved]:
         """Give the rows that come out, of which the late ones get nulls."""
         stream = self.new_stream(state=self._state(saved) if saved.state else None)
-        late = stream.late_rows(rows)
-        known, due = [stream.update(rows.filter(~late)), rows.filter(late)], None
-        if saved.time is not None:
+        try:
+            known = [stream.update(rows)]
+        except ValueError:  # late rows are rare, and `update` has changed nothing
+            late = stream.late_rows(rows)
+            known = [stream.update(rows.filter(~late)), rows.filter(late)]
+        due = stream.due
+        if due is not None and saved.time is not None and due <= saved.time:
             known.append(stream.advance(ticks=saved.time))
             due = stream.due
         saved = Saved(pack(stream.state), saved.time, due, self.lateness)
@@ -129,6 +141,19 @@ class Buckets:
             state.update((self.keys.encode(),))
         elif (before := bytes(state.get[0]).decode()) != self.keys:
             raise self._other_keys(f"[{before}]")
+
+    def _template(self, saved: Saved) -> bytes:
+        """Give a state of no rows, and refuse one of other columns or settings."""
+        held = self._state(saved) if saved.state else None
+        if held is not None:  # with no rows, its settings are only in their Enum
+            label = held.schema[SETTINGS]
+            assert isinstance(label, pl.Enum)
+            settings = json.loads(label.categories.item())
+            del settings["version"]
+            require_settings(self.spec.check, self.spec, [settings])
+        stream = self.new_stream(state=held)
+        stream.update(self.no_rows)
+        return pack(stream.state)
 
     def _refuse_strays(self, saved: Saved, probes: pl.DataFrame) -> None:
         held = by_place(read(self._state(saved), self.spec.by))

@@ -19,6 +19,7 @@ from tidyverbs.core.frames import Data, read, spare_name
 from tidyverbs.spark.engine import schemas
 from tidyverbs.spark.engine.buckets import (
     REGISTRY,
+    TEMPLATE,
     Buckets,
     Kind,
     NewStream,
@@ -99,12 +100,14 @@ def messages(
     own, *others = (f"{spare}{i}" for i in range(len(hashes)))
     rows = rows.selectExpr(*source.fields.all_sql, *hashes)
     numbered = Source(source.check.verb, rows.toDF(*names, own, *others))
-    buckets = range(BUCKETS)
+    every = range(BUCKETS)
 
     def sort(data: Data) -> pl.DataFrame:
         chunk = pl.DataFrame({name: data[name] for name in names})
-        sent = [(REGISTRY, Kind.ROWS, b""), *_split(chunk, data[own], Kind.ROWS)]
+        sent = list(_split(chunk, data[own], Kind.ROWS))
+        sent += [(bucket, Kind.ROWS, b"") for bucket in (REGISTRY, TEMPLATE)]
         if latest and (time := latest(chunk)) is not None:
+            buckets = every if by else data[own][:1]  # with no keys, one is in use
             sent += [(bucket, Kind.TIME, b"%d" % time) for bucket in buckets]
         if others:
             found = by_place(read(chunk, by)).with_columns(own=data[own])
