@@ -26,6 +26,18 @@ def test_month_ends_are_those_of_polars_in_the_sessions_zone(spark, options):
     assert_same(ours, rows.pipe(tv.eom_filter, "time", **options))
 
 
+@pytest.mark.parametrize("count", [5, 200])
+def test_a_column_of_dates_is_filtered_without_python(spark, count, capsys):
+    days = pl.Series(range(-100, count - 100)).cast(pl.Date).extend_constant(None, 1)
+    rows = pl.DataFrame({"a.b": days}).with_columns(id=pl.int_range(pl.len()))
+    ours = to_spark(spark, rows).transform(tvs.eom_filter, "a.b")
+    expected = rows.pipe(tv.eom_filter, "a.b")
+    assert len(expected) == {5: 0, 200: 7}[count]
+    assert_same(ours, expected)
+    ours.explain()
+    assert "MapInArrow" not in capsys.readouterr().out
+
+
 def test_a_persisted_table_gives_the_same_month_ends(spark):
     frame = to_spark(spark, panel()).persist()
     ours = frame.transform(tvs.eom_filter, "time", by="key")

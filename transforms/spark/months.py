@@ -8,10 +8,12 @@ from pyspark.sql import DataFrame
 
 from tidyverbs.core.checks import Columns, Inputs
 from tidyverbs.core.dates import DateLike
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.source import Source
 from tidyverbs.timeseries.engine.period_spec import DayCounts, PeriodSpec, period_spec
 
 
+@refuses_spark_columns
 def eom_filter(
     frame: DataFrame,
     date: Columns,
@@ -51,6 +53,8 @@ def eom_filter(
 def _shared_ends(source: Source, spec: PeriodSpec) -> DataFrame:
     seen = _day_counts(source, spec)
     ends = spec.shared_ends(seen.days, seen.counts, lambda: seen.has_times)
+    if source.check.schema[spec.date] == pl.Date:  # there is nothing to parse
+        return source.keep_dates(spec.date, seen.days[ends])
     last = pl.Series(seen.days[ends]).cast(pl.Date).implode()
     return source.keep_rows(spec.inputs, lambda data: spec.dates(data).is_in(last))
 

@@ -10,6 +10,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
@@ -24,8 +25,9 @@ Producer: TypeAlias = Callable[[Batches], Iterable[Summary]]
 BRANCHES = 16
 """A tree merges all summaries into this many before the driver gets them."""
 
-PIECE_BYTES = 1 << 14
-"""Spark may cut Arrow batches by rows alone, so large objects are kept in pieces."""
+PIECE_BYTES = 1 << 10
+"""Large objects are kept in pieces, since Spark may cut its batches by rows alone. At
+10,000 rows these make 10 MB, which Python reads while the JVM fills the next."""
 
 
 class Aside(NamedTuple):
@@ -66,13 +68,14 @@ def pickled(
     """Give a frame of what the tasks produce. If in pieces, it cannot be shuffled."""
 
     def as_batch(value: object) -> pa.RecordBatch:
-        whole = memoryview(pickle.dumps(value, 5))
-        size = piece_bytes or len(whole)
-        pieces = [whole[i : i + size] for i in range(0, len(whole), size)]
-        last = [False] * (len(pieces) - 1) + [True]
-        aside = [isinstance(value, Aside | Exception)] * len(pieces)
+        whole = pickle.dumps(value, 5)
+        starts = np.arange(0, len(whole), piece_bytes or len(whole))
+        offsets = pa.array(np.append(starts, len(whole)), pa.int32())
+        buffers = [*offsets.buffers(), pa.py_buffer(whole)]
+        pieces = pa.Array.from_buffers(pa.binary(), len(starts), buffers)
+        aside = np.full(len(starts), isinstance(value, Aside | Exception))
         return pa.record_batch(
-            {"piece": pa.array(pieces, pa.binary()), "last": last, "aside": aside}
+            {"piece": pieces, "last": starts == starts[-1], "aside": aside}
         )
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -87,15 +90,16 @@ def pickled(
 
 def unpickled(batches: Batches) -> Iterator[Any]:
     """Read the objects of `pickled`, and raise a refusal that is among them."""
-    held = []
+    held: list[pa.Array] = []
     for batch in batches:
-        for piece, last, _ in zip(*batch.to_pydict().values(), strict=True):
-            held.append(piece)
-            if last:
-                value, held = pickle.loads(b"".join(held)), []
-                if isinstance(value, Exception):
-                    raise value
-                yield value
+        start, pieces = 0, batch["piece"]
+        for stop in map(int, np.flatnonzero(batch["last"]) + 1):
+            *_, whole = pa.concat_arrays([*held, pieces[start:stop]]).buffers()
+            value, held, start = pickle.loads(whole), [], stop
+            if isinstance(value, Exception):
+                raise value
+            yield value
+        held.append(pieces[start:])
 
 
 def fetch(frame: DataFrame) -> Batches:

@@ -76,6 +76,12 @@ class Source:
 
         return self.map(inputs, work, self.fields.values(), whole=True, by=by)
 
+    def keep_dates(self, name: str, days: Iterable[int]) -> DataFrame:
+        """Keep the rows whose date is one of these days since 1970, within the JVM."""
+        dates = ", ".join(["null", *(f"date_from_unix_date({day})" for day in days)])
+        kept = self._passes.same_rows().where(f"{self.fields.sql(name)} in ({dates})")
+        return kept.toDF(*self.fields)
+
     def summarise(
         self,
         inputs: Iterable[str],
