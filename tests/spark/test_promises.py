@@ -1,6 +1,7 @@
 """What all the Spark verbs keep to."""
 
 import doctest
+import gc
 import inspect
 import os
 import signal
@@ -13,7 +14,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from polars.exceptions import ColumnNotFoundError
+from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.linalg import Vectors
+from pyspark.sql.functions import col
 
 import tidyverbs as tv
 import tidyverbs.spark as tvs
@@ -130,6 +133,30 @@ def test_other_columns_come_back_untouched(spark):
     assert str(again.drop("amount_ma1").sort("id").collect()) == str(frame.collect())
 
 
+def test_an_empty_array_of_no_type_comes_back(spark):
+    frame = spark.range(1).selectExpr("id", "1 x", "array() none")
+    means = frame.transform(tvs.moving_average, "x", window=1, order_by="id")
+    assert means.collect() == [(0, 1, [], 1.0)]
+
+
+def test_mllib_still_works_in_the_session(spark):
+    """Its models hold their session, which must stay one that Java can serialize."""
+    rows = [(Vectors.dense(x), x, x // 2) for x in range(4)]
+    rows = spark.createDataFrame(rows, ["features", "x", "label"])
+    assert rows.transform(tvs.partial_corr, ["x", "label"]).first().n == 4
+    scored = LogisticRegression(maxIter=2).fit(rows).transform(rows)
+    assert [row.prediction for row in scored.collect()] == [0, 0, 1, 1]
+
+
+def test_a_worker_does_not_search_its_modules_for_garbage_after_each_task(spark):
+    def look(group):
+        return pl.DataFrame({"seen": any(o is vars(pl) for o in gc.get_objects())})
+
+    # Of so many tasks, some are not the first in their workers.
+    frame = spark.range(1).transform(tvs.for_each_group, look, by="id")
+    assert not all(frame.first().seen for _ in range(10))
+
+
 def test_a_worker_takes_as_many_threads_as_its_task_has_cores(spark):
     def look(group):
         return pl.DataFrame({"threads": pl.thread_pool_size()})
@@ -209,6 +236,16 @@ def test_what_spark_cannot_do_is_refused_at_the_call(
     frame = spark.range(3).selectExpr(*columns)
     with pytest.raises(error, match=f"residualize: .*{message}"):
         frame.transform(tvs.residualize, **{"columns": "x", **options})
+
+
+@pytest.mark.parametrize("name", sorted({*tvs.__all__} - {"local_session"}))
+def test_a_spark_column_is_refused_by_name(spark, name):
+    verb, frame = getattr(tvs, name), spark.range(3)
+    _, second, *others = inspect.signature(verb).parameters
+    with pytest.raises(TypeError, match=f"{name}: `{second}` cannot take a Spark Col"):
+        verb(frame, frame.id)
+    with pytest.raises(TypeError, match=f"`{others[0]}` cannot take a Spark Column"):
+        verb(frame, "id", **{others[0]: ["id", col("id")]})
 
 
 def test_a_polars_frame_is_sent_to_the_polars_verbs():

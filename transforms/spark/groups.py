@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 from tidyverbs.core.checks import Checks, Inputs, quoted
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
 from tidyverbs.core.groups import group_ids
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.chunks import Chunk, to_polars
 from tidyverbs.spark.engine.schemas import spark_fields, to_table
 from tidyverbs.spark.engine.source import Source
@@ -27,6 +28,7 @@ class _Group(NamedTuple):
     first: int
 
 
+@refuses_spark_columns
 def for_each_group(
     frame: DataFrame, chain: Chain, *, by: Inputs, schema: Types | None = None
 ) -> DataFrame:

@@ -9,9 +9,11 @@ from tidyverbs.networks.engine.dataset import to_chunk
 from tidyverbs.networks.engine.fitting import trained_weights
 from tidyverbs.networks.engine.spec import training_spec
 from tidyverbs.networks.engine.warm_start import surveyed
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.source import Source
 
 
+@refuses_spark_columns
 def fit_logistic(
     frame: DataFrame,
     features: Columns,

@@ -8,10 +8,12 @@ from tidyverbs.core.checks import Checks, Columns
 from tidyverbs.core.frames import AnyFrame, Data, Types, collected
 from tidyverbs.networks.engine.weights_table import from_frame
 from tidyverbs.rce.engine.index import PrototypeIndex
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.source import Source
 from tidyverbs.spark.engine.tasks import Shared
 
 
+@refuses_spark_columns
 def rce_classify(
     frame: DataFrame,
     prototypes: AnyFrame | DataFrame,
@@ -44,6 +46,7 @@ def rce_classify(
     return source.add_columns(model.features, compute, outputs)
 
 
+@refuses_spark_columns
 def feed_forward(
     frame: DataFrame,
     weights: AnyFrame | DataFrame,

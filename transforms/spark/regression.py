@@ -9,10 +9,12 @@ from tidyverbs.regression.engine.correlations import SCHEMA, CorrelationSpec
 from tidyverbs.regression.engine.pooled import PooledFit, pooled_correlations
 from tidyverbs.regression.engine.residuals import residual_names, residuals
 from tidyverbs.regression.engine.spec import RegressionSpec
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.schemas import spark_fields
 from tidyverbs.spark.engine.source import Source
 
 
+@refuses_spark_columns
 def residualize(
     frame: DataFrame,
     columns: Columns,
@@ -65,6 +67,7 @@ def residualize(
     return source.add_columns(spec.inputs, compute, outputs, **pooled.chunks)
 
 
+@refuses_spark_columns
 def partial_corr(
     frame: DataFrame,
     columns: Columns,

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 import tidyverbs as tv
 from tidyverbs.core.checks import Columns, Inputs
+from tidyverbs.spark.engine.arguments import refuses_spark_columns
 from tidyverbs.spark.engine.source import Source
 from tidyverbs.spark.engine.streams import streamed
 from tidyverbs.timeseries.engine.arguments import (
@@ -29,6 +30,7 @@ from tidyverbs.timeseries.engine.spec import (
 )
 
 
+@refuses_spark_columns
 def moving_average(
     frame: DataFrame,
     columns: Columns,
@@ -86,6 +88,7 @@ def moving_average(
     return _of_columns(source, average_spec, options, lateness)
 
 
+@refuses_spark_columns
 def moving_stats(
     frame: DataFrame,
     columns: Columns,
@@ -130,6 +133,7 @@ def moving_stats(
     return _of_columns(source, stats_spec, options, lateness)
 
 
+@refuses_spark_columns
 def moving_regression(
     frame: DataFrame,
     target: Columns,

@@ -119,7 +119,7 @@ def by_place(fields: Iterable[StructField]) -> StructType:
     return StructType(
         [
             StructField(place_name(i), field.dataType, field.nullable, field.metadata)
-            for i, field in enumerate(fields)
+            for i, field in enumerate(map(_nullable_voids, fields))
         ]
     )
 
@@ -127,6 +127,13 @@ def by_place(fields: Iterable[StructField]) -> StructType:
 def place_name(place: int) -> str:
     """Name the column at this place."""
     return f"_{place}"
+
+
+def _nullable_voids(field: StructField) -> StructField:
+    """To Spark, the void items of `array()` are never null. Arrow refuses that."""
+    if "void" in field.dataType.simpleString():
+        return StructType([field]).toNullable().fields[0]
+    return field
 
 
 def _portable(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> pl.DataType:
