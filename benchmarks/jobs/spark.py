@@ -1,14 +1,16 @@
 """The Spark verbs against Spark's own window functions and MLlib, on a local session.
 
-Every input is cached first, and every result is computed whole and thrown away. The
+Every table is cached first, and every result is computed whole and thrown away. The
 memory shown is the driver's Python process alone.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars.selectors as cs
 from pyspark.ml.classification import LogisticRegression
@@ -17,6 +19,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.regression import LinearRegression
 from pyspark.sql import DataFrame, SparkSession, Window, WindowSpec
 from pyspark.sql import functions as sf
+from pyspark.sql.streaming.state import GroupState
 
 import tidyverbs as tv
 import tidyverbs.spark as tvs
@@ -38,6 +41,7 @@ def goals() -> Iterator[Job]:
 
 def breadth(scale: str) -> Iterator[Job]:
     rows = ROWS[scale]
+    many = min(rows // 5, 10_000)
     prices = functools.cache(lambda: panel(rows, rows // 500))
     numbers = functools.cache(lambda: table(rows))
     races: dict[str, Callable[[], Race]] = {
@@ -65,6 +69,10 @@ def breadth(scale: str) -> Iterator[Job]:
         ),
         "rce_classify": lambda: classes(numbers()),
         "feed_forward": lambda: probabilities(numbers()),
+        "micro-batch, 10 keys": lambda: ticks(rows, 10),
+        "micro-batch, 10 keys, lateness": lambda: ticks(rows, 10, "2s"),
+        "micro-batch, many keys": lambda: ticks(rows, many),
+        "micro-batch, many keys, lateness": lambda: ticks(rows, many, "2s"),
     }
     return (Job(name, setup) for name, setup in races.items())
 
@@ -231,3 +239,53 @@ def probabilities(frame: DataFrame) -> Race:
         {"MLlib": lambda: run(fit.transform(ready).select(*frame.columns, second))},
         agree=same_total("probability_1"),
     )
+
+
+def ticks(rows: int, keys: int, lateness: str | None = None) -> Race:
+    """One micro-batch, against the state for each key that a user would write.
+
+    That rival puts no late rows in order, so it has no part under `lateness`.
+    """
+    counter = session().readStream.format("rate-micro-batch")
+    prices = counter.load(rowsPerBatch=rows).selectExpr(
+        f"concat('ticker ', value % {keys}) ticker",
+        f"timestamp_seconds(value div {keys}) time",
+        "100 + sin(value) price",
+    )
+    options = {"by": "ticker", "order_by": "time", "min_samples": 1, "name": "mean"}
+    ours = tvs.moving_average(prices, "price", window=20, lateness=lateness, **options)
+    if lateness:
+        return Race(next_batch(ours))
+    theirs = prices.groupBy("ticker").applyInPandasWithState(
+        rolling_means, ours.schema, "last binary", "append", "NoTimeout"
+    )
+    return Race(
+        next_batch(ours),
+        {"pandas, with state": next_batch(theirs)},
+        agree=lambda ours, theirs: bool(np.allclose(ours, theirs, rtol=1e-9)),
+    )
+
+
+def rolling_means(
+    _: object, batches: Iterable[pd.DataFrame], state: GroupState
+) -> Iterator[pd.DataFrame]:
+    rows = pd.concat(batches).sort_values("time")
+    last = np.frombuffer(state.get[0] if state.exists else b"")
+    prices = np.append(last, rows["price"])
+    state.update((prices[-19:].tobytes(),))
+    means = pd.Series(prices).rolling(20, min_periods=1).mean().to_numpy()
+    yield rows.assign(mean=means[-len(rows) :])
+
+
+def next_batch(means: DataFrame) -> Callable[[], list[float]]:
+    """Make a call that resumes a query for one micro-batch, and gives its totals."""
+    checkpoint = tempfile.TemporaryDirectory()
+    observed = means.observe("totals", sf.count("mean"), sf.sum("mean"))
+    writer = observed.writeStream.format("noop").trigger(once=True)
+
+    def call() -> list[float]:
+        query = writer.start(checkpointLocation=checkpoint.name)
+        query.awaitTermination()
+        return list(query.recentProgress[-1].observedMetrics["totals"])
+
+    return call
