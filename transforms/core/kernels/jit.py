@@ -85,7 +85,5 @@ inlined = Jit(**_CALLEE, forceinline=True)
 single_use = Jit(**_CALLEE, inline="always")
 """As `inlined`, for a function with one caller: the two compile as one, and sooner."""
 
-fragment = inlined
-
 non_literal = cast(Callable[[int], int], np.int64)
 """Wrap a constant argument, for which numba would compile the callee once more."""
