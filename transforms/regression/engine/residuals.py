@@ -9,6 +9,7 @@ import polars as pl
 from tidyverbs.core.checks import FrameChecks
 from tidyverbs.core.frames import Data
 from tidyverbs.core.kernels.arrays import Flags, Floats, readonly
+from tidyverbs.core.memory import pooled
 from tidyverbs.core.threads import in_blocks
 from tidyverbs.regression.engine.blocks import Sample, block_rows, window
 from tidyverbs.regression.engine.columns import same_rows
@@ -101,7 +102,7 @@ class Slopes(NamedTuple):
         """Give each target's residuals, with NaN where a value is missing."""
         rows, lines = len(sample.columns[0]), readonly(self.lines)
         assert len(sample.columns) == lines.shape[2] // 2 - 1 + lines.shape[1]
-        results = into or [np.empty(rows) for _ in range(lines.shape[1])]
+        results = into or [pooled(rows) for _ in range(lines.shape[1])]
 
         def work(start: int, stop: int) -> None:
             block = sample.block(start, stop)
