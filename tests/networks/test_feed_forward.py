@@ -245,6 +245,20 @@ def test_weights_that_are_changed_in_place_are_read_again():
         ROW.pipe(tv.feed_forward, weights)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_weights_do_not_change_with_an_array_that_others_were_made_from(dtype):
+    values, rows = (3 * VALUES).astype(dtype), named()
+    before = rows.with_columns(estimate=values.copy())
+    ROW.pipe(tv.feed_forward, rows.with_columns(estimate=values))
+    planned = ROW.lazy().pipe(tv.feed_forward, before)
+    values *= -1
+    after = rows.with_columns(estimate=values)
+    assert_frame_equal(planned.collect(), ROW.pipe(tv.feed_forward, before.lazy()))
+    assert_frame_equal(
+        ROW.pipe(tv.feed_forward, after), ROW.pipe(tv.feed_forward, after.lazy())
+    )
+
+
 def test_a_prefix_tells_two_models_apart():
     twice = ROW.pipe(tv.feed_forward, named()).pipe(
         tv.feed_forward, named(), prefix="b_"

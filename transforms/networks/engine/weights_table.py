@@ -110,7 +110,9 @@ def from_frame(verb: str, weights: AnyFrame) -> Classifier:
     for frame, model in tuple(_recent):  # another thread may add to it
         if frame.dtypes == weights.dtypes and frame.equals(weights):
             return model
-    _recent.appendleft((weights.clone(), model := _classifier(verb, weights)))
+    # A clone would change with any NumPy array that a column was made from.
+    copy = weights.slice(0, 1).vstack(weights.slice(1)).rechunk()
+    _recent.appendleft((copy, model := _classifier(verb, copy)))
     return model
 
 
