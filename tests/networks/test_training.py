@@ -349,3 +349,15 @@ def test_an_optimizer_refuses_the_arguments_that_it_would_ignore(train, options,
 def test_the_label_cannot_be_a_feature():
     with pytest.raises(ValueError, match='"y" cannot be both'):
         table(*noisy()).pipe(tv.fit_logistic, ["column_0", "y"], label="y")
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_float32_features_train_as_float64_do_beside_the_largest_float32(sign):
+    x = np.random.default_rng(0).normal(0, 0.01, (500, 2)).astype(np.float32)
+    x[5] = sign * np.finfo(np.float32).max
+    frame = pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x[:, 0] > x[:, 1]})
+    single, double = (
+        rows.pipe(tv.train_network, ["a", "b"], label="y", hidden=8, epochs=5)
+        for rows in (frame, frame.cast({pl.Float32: pl.Float64}))
+    )
+    np.testing.assert_allclose(single["estimate"], double["estimate"], rtol=1e-9)

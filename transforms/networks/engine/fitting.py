@@ -33,6 +33,9 @@ from tidyverbs.networks.engine.weights_table import to_frame
 FEW_REMOTE_COEFFICIENTS = 500
 """`FEW_COEFFICIENTS` where a pass is a job, which costs more than its arithmetic."""
 
+_MAX_FLOAT32_INPUT = 1e30
+"""Sums of larger ones, such as a raster's "no data" value, may overflow Float32."""
+
 
 def trained_weights(spec: TrainingSpec, dataset: Dataset) -> pl.DataFrame:
     """Train as `spec` asks, and give the weights frame."""
@@ -131,7 +134,8 @@ def _untrained(spec: TrainingSpec, dataset: Dataset) -> tuple[Fit, np.random.Gen
     if spec.scale and spec.hidden:
         scaling = robust_scaling(scaling, features)
     network = untrained(spec.sizes(classes), rng)
-    network.dtype = network.dtype_for(features)
+    if scaling.reach(moments) <= _MAX_FLOAT32_INPUT:
+        network.dtype = network.dtype_for(features)
     return Fit(network, scaling), rng
 
 

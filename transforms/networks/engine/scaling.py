@@ -85,6 +85,11 @@ class Scaling(NamedTuple):
         """Give the centres and the factors as kernels take them."""
         return np.array([self.center, self.factor])
 
+    def reach(self, summary: Moments) -> float:
+        """Give the size of the largest scaled value."""
+        ends = np.array([summary.low, summary.high])
+        return float(np.abs((ends - self.center) * self.factor).max())
+
     def penalties(self, spec: TrainingSpec) -> Floats:
         """Give the `l2` of each scaled feature. Unless `scale`, it is in raw units."""
         return spec.l2 * (np.ones(len(self.factor)) if spec.scale else self.factor**2)
