@@ -259,6 +259,18 @@ def test_weights_do_not_change_with_an_array_that_others_were_made_from(dtype):
     )
 
 
+def test_float32_rows_that_would_overflow_are_scored_in_float64():
+    weights = tv.network_weights((2, 1, 1), [2, -3, 0, 1, 0], features=["a", "b"])
+    top = float(np.finfo(np.float32).max)
+    rows = pl.DataFrame(
+        {"a": [1, top, None, -top], "b": [1, top, top, -top]}, strict=False
+    )
+    result = pl.concat([rows.cast(pl.Float32)] * 100_000).pipe(tv.feed_forward, weights)
+    expected = expit([np.tanh(-1), -1, np.nan, 1])
+    assert_allclose(result["probability_1"], np.tile(expected, 100_000), rtol=1e-6)
+    assert result["predicted_class"].to_list() == [0, 0, None, 1] * 100_000
+
+
 def test_a_prefix_tells_two_models_apart():
     twice = ROW.pipe(tv.feed_forward, named()).pipe(
         tv.feed_forward, named(), prefix="b_"

@@ -29,12 +29,10 @@ from tidyverbs.networks.engine.separation import (
 from tidyverbs.networks.engine.spec import TrainingSpec
 from tidyverbs.networks.engine.warm_start import warm_start
 from tidyverbs.networks.engine.weights_table import to_frame
+from tidyverbs.networks.kernels.tiles import MAX_FLOAT32_INPUT
 
 FEW_REMOTE_COEFFICIENTS = 500
 """`FEW_COEFFICIENTS` where a pass is a job, which costs more than its arithmetic."""
-
-_MAX_FLOAT32_INPUT = 1e30
-"""Sums of larger ones, such as a raster's "no data" value, may overflow Float32."""
 
 
 def trained_weights(spec: TrainingSpec, dataset: Dataset) -> pl.DataFrame:
@@ -134,7 +132,7 @@ def _untrained(spec: TrainingSpec, dataset: Dataset) -> tuple[Fit, np.random.Gen
     if spec.scale and spec.hidden:
         scaling = robust_scaling(scaling, features)
     network = untrained(spec.sizes(classes), rng)
-    if scaling.reach(moments) <= _MAX_FLOAT32_INPUT:
+    if scaling.reach(moments) < MAX_FLOAT32_INPUT:
         network.dtype = network.dtype_for(features)
     return Fit(network, scaling), rng
 

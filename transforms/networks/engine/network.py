@@ -91,15 +91,23 @@ class Network:
         work = features.rows * self.cost
         threads = min(thread_count(), work // MIN_TASK + 1)
         block = features.rows // ((work // _MAX_TASK // threads + 1) * threads) + 1
+        dtype = self.dtype_for(features)
         if self.sizes[1:] == (1,):  # `read_sum` needs no lines for the inputs
-            tiles = ThreadTiles((0, 1), block, 0, np.float64, _LONG_RUN)
+            tiles = ThreadTiles((0, 1), block, 0, dtype, _LONG_RUN)
         else:
-            tiles = self.tiles(block, self.dtype_for(features))
+            tiles = self.tiles(block, dtype)
         source = features.scaled(np.array([[0.0], [1.0]]).repeat(len(features), 1))
         inputs = self._sizes, self._weights, source
 
         def fill(start: int, stop: int) -> None:
             backprop.predict(*inputs, start, stop, tiles.own, shares, winners)
+            if dtype is np.float32 and winners[start:stop].min() < 0:
+                # Of the spoiled rows, the finite ones are only too large for Float32.
+                rows = start + np.flatnonzero(winners[start:stop] < 0)
+                lines = features.gather(rows)
+                if (finite := np.isfinite(lines).all(axis=0)).any():
+                    again = self.predict(FeatureColumns(lines[:, finite]))
+                    shares[:, rows[finite]], winners[rows[finite]] = again
 
         in_blocks(fill, features.rows, block, title=title)
         return shares, winners

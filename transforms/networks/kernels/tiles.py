@@ -22,6 +22,11 @@ from tidyverbs.networks.kernels.gemm import PANEL_SIZE, Lines, padded
 MAX_TILE_ROWS = 240
 """No power of two, at which the lines would evict each other from the cache."""
 
+MAX_FLOAT32_INPUT = 1e30
+"""Sums of larger ones, such as a raster's "no data" value, may overflow Float32."""
+
+_MAX_FLOAT64 = float(np.finfo(np.float64).max)
+
 
 class Source(NamedTuple):
     """Columns where they lie, to be read as `(value - scales[0]) * scales[1]`."""
@@ -80,7 +85,8 @@ class ThreadTiles(threading.local):
 def read(source: Source, start: int, count: int, out: Lines) -> None:
     """Fill a line from each column, scaled, and then a line of ones for the biases.
 
-    An infinity becomes NaN, which no tanh hides. Past `count` rows all is zero.
+    A value too large for the lines' type becomes NaN, which no tanh hides. Past `count`
+    rows all is zero.
     """
     addresses, itemsize, scales = source
     for i in range(len(addresses)):
@@ -100,8 +106,10 @@ def read(source: Source, start: int, count: int, out: Lines) -> None:
 
 @inlined
 def _scale(column: Lines, count: int, center: float, factor: float, out: Lines) -> None:
+    most = MAX_FLOAT32_INPUT if out.itemsize == 4 else _MAX_FLOAT64
     for r in range(count):
-        out[r] = (column[r] - center) * factor + (column[r] - column[r])
+        value = (column[r] - center) * factor
+        out[r] = value if abs(value) <= most else np.nan
 
 
 @inner
