@@ -58,5 +58,6 @@ def month_of(days: Codes) -> Codes:
 def last_day_of(periods: Codes, every: str = "1mo") -> Codes:
     """Give each period's last day in the calendar."""
     _, last_days = _cycle(every)
-    cycles, period = np.divmod(periods, len(last_days))
-    return np.asarray(cycles * _CYCLE_DAYS + last_days[period])
+    cycles = periods // len(last_days)  # several times quicker than `divmod`
+    within = last_days.take(periods - cycles * len(last_days))
+    return np.asarray(cycles * _CYCLE_DAYS + within)
