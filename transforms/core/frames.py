@@ -182,7 +182,8 @@ def add_columns(
 
     def packed(batch: pl.Series) -> pl.Series:
         results = zip(outputs, made_from(batch), strict=True)
-        return pl.DataFrame(dict(results)).to_struct()
+        first, *rest = (series.alias(name) for name, series in results)
+        return first.to_frame().hstack(rest).to_struct()
 
     # Unpacking in the same step would run `compute` once for every field.
     order = list(dict.fromkeys([*frame.collect_schema(), *outputs]))
