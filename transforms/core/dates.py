@@ -218,10 +218,10 @@ def _from_digits(check: Checks, subject: str, values: pl.Series) -> pl.Series:
 
 def _as_written(check: Checks, subject: str, text: pl.Series) -> pl.Series:
     """Parse up to the minute, since seconds and an offset change no date."""
-    rest = "^.{16}(:[0-6][0-9]([.,][0-9]+)?)? ?(Z|[+-][0-9:]{2,5})?$"
-    cut = pl.when(_ISO.str.contains(rest)).then(_ISO.str.head(16)).otherwise(_ISO)
     if (clocks := _parsed(text.cast(pl.String), zoned=False)) is not None:
         return clocks.cast(pl.Date)
+    rest = "^.{16}(:[0-6][0-9]([.,][0-9]+)?)? ?(Z|[+-][0-9:]{2,5})?$"
+    cut = pl.when(_ISO.str.contains(rest)).then(_ISO.str.head(16)).otherwise(_ISO)
     iso = _respelt(text, cut)
     if (clocks := _parsed(iso, zoned=False)) is None:
         raise no_date_error(check, subject, text[_first_unparsed(iso, zoned=False)])
