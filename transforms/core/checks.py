@@ -160,8 +160,7 @@ class FrameChecks(Checks):
         found: dict[str, bool] = {}  # each column, and whether it was named outright
         for part in parts:
             if isinstance(part, str):
-                if part not in self.schema or part in roles:
-                    self._require_free(arg, part, roles)
+                self._require_free(arg, part, roles)
                 if found.get(part):
                     raise self.error(f'`{arg}` names "{part}" twice.')
                 found[part] = True

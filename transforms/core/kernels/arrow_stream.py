@@ -11,7 +11,7 @@ import numpy as np
 
 from tidyverbs.core.kernels.arrays import Ints, readonly
 from tidyverbs.core.kernels.jit import no_alloc_kernel
-from tidyverbs.core.kernels.pointers import ColumnPointers, ints_at
+from tidyverbs.core.kernels.pointers import ints_at
 
 # The places of the 64-bit fields of an ArrowArray, and of an ArrowArrayStream.
 _LENGTH, _NULLS, _OFFSET, _, _COLUMNS, _BUFFERS, _CHILDREN, _, _RELEASE, _ = range(10)
@@ -24,8 +24,11 @@ _GetNext = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
-class FramePointers(ColumnPointers):
-    """The columns of a frame of one chunk, whose values all take `itemsize` bytes."""
+class FramePointers:
+    """The columns of a frame of one chunk, whose values all take `itemsize` bytes.
+
+    Their `addresses` hold while this is alive.
+    """
 
     def __init__(self, frame: Any, itemsize: int) -> None:
         capsule, batch = frame.__arrow_c_stream__(), (ctypes.c_int64 * 10)()

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tidyverbs.core.arrays import floats, pointers
+from tidyverbs.core.arrays import float_frame, floats, pointers
 from tidyverbs.core.checks import FrameChecks
-from tidyverbs.core.frames import AnyFrame, Data, as_frame, collected
+from tidyverbs.core.frames import AnyFrame, Data, collected
 from tidyverbs.core.kernels.arrays import Floats
 from tidyverbs.core.threads import in_parallel
 from tidyverbs.selection.kernels.linear import TILE, add_products
@@ -44,7 +44,7 @@ class LinearPredictor(NamedTuple):
         rows = len(next(iter(data.values()), ()))
         sums = np.repeat(self.intercepts[:, None], rows, axis=1)
         if self.terms:
-            self._add_terms(as_frame(data, self.terms), sums)
+            self._add_terms(float_frame(data, self.terms), sums)
         if self.classes is None:
             return pl.Series(sums[0], nan_to_null=True)
         best = np.where(np.isnan(sums).any(axis=0), np.nan, sums.argmax(axis=0))
@@ -52,8 +52,6 @@ class LinearPredictor(NamedTuple):
 
     def _add_terms(self, frame: pl.DataFrame, sums: Floats) -> None:
         """Work in blocks that end where chunks do, so that few need a copy."""
-        if set(frame.dtypes) != {pl.Float64}:  # dear for each block
-            frame = frame.cast(pl.Float64)
         rows, terms = frame.shape
         chunks = np.array(frame.to_series().chunk_lengths())
         ends = chunks.cumsum()[chunks * terms >= SMALL_CHUNK].tolist()
